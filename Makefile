@@ -17,7 +17,7 @@ test:
 # The Arm kernels, on another kind of CPU. It needs a cross compiler and qemu.
 test-arm:
 	CGO_ENABLED=1 GOARCH=arm64 CC=aarch64-linux-gnu-gcc \
-		go test -short -exec 'qemu-aarch64 -L /usr/aarch64-linux-gnu' $(TESTFLAGS) ./kernels/cpu
+		go test -short -exec 'qemu-aarch64 -L /usr/aarch64-linux-gnu' $(TESTFLAGS) ./internal/kernels/cpu
 
 PYTHON_FILES = $(shell git ls-files '*.py')
 

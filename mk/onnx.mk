@@ -4,7 +4,7 @@ ONNX_DIR := build/onnx
 
 .PHONY: onnx install-onnx
 onnx: ## Get ONNX Runtime into build/onnx; with ONNX_GPU=1, its CUDA provider too
-	PYTHON="$(PYTHON)" models/onnx/library.sh $(ONNX_DIR) $(ONNX_VERSION) $(if $(filter-out 0,$(ONNX_GPU)),gpu,cpu)
+	PYTHON="$(PYTHON)" internal/models/onnx/library.sh $(ONNX_DIR) $(ONNX_VERSION) $(if $(filter-out 0,$(ONNX_GPU)),gpu,cpu)
 
 install: $(if $(wildcard $(ONNX_DIR)/lib*),install-onnx)
 install-onnx:

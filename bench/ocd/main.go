@@ -12,7 +12,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"batchd/search/ocd"
+	"batchd/internal/search/ocd"
 )
 
 var (

@@ -14,9 +14,9 @@ import (
 	"os"
 	"time"
 
-	"batchd/data/graph"
-	"batchd/data/snapshot"
-	"batchd/search/owl"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/search/owl"
 )
 
 var ctx = context.Background()

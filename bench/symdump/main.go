@@ -8,7 +8,7 @@ import (
 	"log"
 	"os"
 
-	"batchd/data/symbols"
+	"batchd/internal/data/symbols"
 )
 
 func main() {

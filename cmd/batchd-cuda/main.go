@@ -16,7 +16,7 @@ import (
 
 	"batchd/internal/app/worker"
 	"batchd/internal/core"
-	"batchd/kernels/cuda"
+	"batchd/internal/kernels/cuda"
 )
 
 func main() {

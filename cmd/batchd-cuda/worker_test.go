@@ -15,7 +15,7 @@ import (
 	"batchd/internal/app/engine"
 	"batchd/internal/app/parity"
 	"batchd/internal/core/testenv"
-	"batchd/kernels/cuda"
+	"batchd/internal/kernels/cuda"
 )
 
 func must[T any](v T, err error) T {

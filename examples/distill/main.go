@@ -21,7 +21,7 @@ import (
 
 	"batchd/internal/app/remote"
 	"batchd/internal/core/llmtest"
-	"batchd/sandbox/tiny"
+	"batchd/internal/sandbox/tiny"
 )
 
 var (

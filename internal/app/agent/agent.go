@@ -13,12 +13,12 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"batchd/data/graph"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
 	"batchd/internal/app/kinds"
-	"batchd/search/fusion"
-	"batchd/search/owl"
+	"batchd/internal/data/graph"
+	"batchd/internal/search/fusion"
+	"batchd/internal/search/owl"
 )
 
 // maxReplyBytes keeps one reply from filling an agent's context.

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"batchd/data/graph"
-	"batchd/data/snapshot"
-	"batchd/search/owl"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/search/owl"
 )
 
 // settleTime is how long after a write another may still get the same modification time.

@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"strings"
 
-	"batchd/data/records"
 	"batchd/internal/app/engine"
+	"batchd/internal/data/records"
 )
 
 func queryOr(r *http.Request, name, absent string) string {

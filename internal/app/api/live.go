@@ -9,7 +9,7 @@ import (
 	"batchd/internal/app/engine"
 	"batchd/internal/app/kinds"
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // embedding is what the routes that embed have in common.

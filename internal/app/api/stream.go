@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"os"
 
-	"batchd/data/records"
 	"batchd/internal/app/engine"
+	"batchd/internal/data/records"
 )
 
 const (

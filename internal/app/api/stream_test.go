@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"batchd/data/records"
+	"batchd/internal/data/records"
 )
 
 var textColumns = []records.Column{{Name: "text", Type: records.String}}

@@ -12,7 +12,7 @@ import (
 
 	"batchd/internal/app/kinds"
 	"batchd/internal/app/remote"
-	"batchd/models/llm"
+	"batchd/internal/models/llm"
 )
 
 // chatFlags choose chat models and their endpoints.

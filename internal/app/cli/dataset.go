@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"batchd/models/hub"
+	"batchd/internal/models/hub"
 )
 
 // commandConsole returns a console for notices outside a job's run.

@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"batchd/data/instances"
-	"batchd/data/records"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/kinds"
-	"batchd/sandbox/harness"
+	"batchd/internal/data/instances"
+	"batchd/internal/data/records"
+	"batchd/internal/sandbox/harness"
 )
 
 type distillFlags struct {

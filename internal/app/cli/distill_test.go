@@ -10,9 +10,9 @@ import (
 
 	"batchd/internal/app/queue"
 	"batchd/internal/core/llmtest"
-	"batchd/sandbox/sandboxtest"
-	"batchd/sandbox/tiny"
-	"batchd/search/agentless"
+	"batchd/internal/sandbox/sandboxtest"
+	"batchd/internal/sandbox/tiny"
+	"batchd/internal/search/agentless"
 )
 
 // The model mends median if it is shown mean too. The daemon is killed in mid-search.

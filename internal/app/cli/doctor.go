@@ -18,13 +18,13 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"batchd/data/symbols"
 	"batchd/internal/app/worker"
 	"batchd/internal/core"
 	"batchd/internal/core/store"
-	"batchd/kernels/cpu"
-	"batchd/models/hub"
-	"batchd/models/onnx"
+	"batchd/internal/data/symbols"
+	"batchd/internal/kernels/cpu"
+	"batchd/internal/models/hub"
+	"batchd/internal/models/onnx"
 )
 
 // finding is one line of the doctor's report.

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"batchd/data/graph"
-	"batchd/data/instances"
-	"batchd/data/snapshot"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/kinds"
-	"batchd/models/hub"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/instances"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/models/hub"
 )
 
 // downloader stages things one by one; a failure stops none of the others.

@@ -185,7 +185,7 @@ func TestInstanceFlags(t *testing.T) {
 }
 
 func TestDownloadStagesModelsForOfflineUse(t *testing.T) {
-	models := filepath.Join(testenv.Root(t), "models", "testdata")
+	models := filepath.Join(testenv.Root(t), "internal", "models", "testdata")
 	s := newStage(t)
 	if err := os.Symlink(models, "hub"); err != nil {
 		t.Fatal(err)

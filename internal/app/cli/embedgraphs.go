@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"batchd/data/graph"
 	"batchd/internal/app/kinds"
+	"batchd/internal/data/graph"
 )
 
 // graphEmbedFlags are the flags of embed that only graphs take.

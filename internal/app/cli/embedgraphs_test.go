@@ -9,7 +9,7 @@ import (
 )
 
 func TestEmbedFetchesOnlyNodeShardsFromTheHub(t *testing.T) {
-	embed := "embed o/graphs -o vectors --instance-ids o__r-2 --model " + filepath.Join(testenv.Root(t), "models", "testdata", "bert-embed")
+	embed := "embed o/graphs -o vectors --instance-ids o__r-2 --model " + filepath.Join(testenv.Root(t), "internal", "models", "testdata", "bert-embed")
 	s := newStage(t)
 	s.publish()
 	s.batchd("graph --instances o/bench -o hub/graphs", 0)

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"batchd/search/repair"
+	"batchd/internal/search/repair"
 )
 
 func evalCompareCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 	bom "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"batchd/sandbox"
-	"batchd/sandbox/harness"
+	"batchd/internal/sandbox"
+	"batchd/internal/sandbox/harness"
 )
 
 func evalGradeCommand() *cobra.Command {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"batchd/data/instances"
 	"batchd/internal/app/kinds"
-	"batchd/sandbox/harness"
+	"batchd/internal/data/instances"
+	"batchd/internal/sandbox/harness"
 )
 
 func harnessCommand() *cobra.Command {

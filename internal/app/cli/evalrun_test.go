@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"batchd/internal/app/queue"
-	"batchd/sandbox/sandboxtest"
-	"batchd/sandbox/tiny"
+	"batchd/internal/sandbox/sandboxtest"
+	"batchd/internal/sandbox/tiny"
 )
 
 // evalLab has rows.jsonl with the tiny instance under the ids good, hangs, lost

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"batchd/internal/app/kinds"
-	"batchd/models/training"
+	"batchd/internal/models/training"
 )
 
 // originalFitFlags are SWEzze's and transformers' names for our flags.

@@ -13,7 +13,7 @@ import (
 )
 
 func TestAKilledFitEndsWithTheSameWeights(t *testing.T) {
-	dir, data := t.TempDir(), filepath.Join(testenv.Root(t), "models", "testdata")
+	dir, data := t.TempDir(), filepath.Join(testenv.Root(t), "internal", "models", "testdata")
 	fit := func(output string) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), "trainer", "fit", "--model", filepath.Join(data, "qwen3-rerank"), "-o", output,
 			"--train", filepath.Join(data, "training", "rows.jsonl"), "--epochs", "12", "--per-device-train-batch-size", "1", "--checkpoint-steps", "5")

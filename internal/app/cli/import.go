@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"batchd/data/records"
 	"batchd/internal/core/durable"
-	"batchd/search/agentless"
+	"batchd/internal/data/records"
+	"batchd/internal/search/agentless"
 )
 
 func importCommand() *cobra.Command {

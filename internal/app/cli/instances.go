@@ -17,8 +17,8 @@ import (
 	bom "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"batchd/data/instances"
 	"batchd/internal/core/store"
+	"batchd/internal/data/instances"
 )
 
 // instanceFlags are the flags of every command that works on benchmark instances.

@@ -15,7 +15,7 @@ import (
 	"batchd/internal/app/remote"
 	"batchd/internal/core/durable"
 	"batchd/internal/core/store"
-	"batchd/models/hub"
+	"batchd/internal/models/hub"
 )
 
 // jobFlags are the flags of every command that runs a job.

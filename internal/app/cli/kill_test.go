@@ -30,7 +30,7 @@ type victim struct {
 
 func newVictim(t *testing.T, command, model string, flags ...string) *victim {
 	v := &victim{t, t.TempDir(), append([]string{command, "in.jsonl", "-o", "out/rows.jsonl", "--summary", "summary.json",
-		"--model", filepath.Join(testenv.Root(t), "models", "testdata", model), "--dtype", "f32", "--max-tokens", "48"}, flags...)}
+		"--model", filepath.Join(testenv.Root(t), "internal", "models", "testdata", model), "--dtype", "f32", "--max-tokens", "48"}, flags...)}
 	var input bytes.Buffer
 	for i := range victimRows {
 		text := fmt.Sprintf("row %d %s", i, strings.Repeat("return self.value ", 40))

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"batchd/data/graph"
-	"batchd/data/instances"
 	"batchd/internal/app/kinds"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/instances"
 )
 
 // locateMethods are the choices of --method, the default first.

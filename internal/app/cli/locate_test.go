@@ -32,7 +32,7 @@ done
 `
 
 func TestRankingSeesNoAnswerAndNoLaterHistory(t *testing.T) {
-	dir, models := t.TempDir(), filepath.Join(testenv.Root(t), "models", "testdata")
+	dir, models := t.TempDir(), filepath.Join(testenv.Root(t), "internal", "models", "testdata")
 	shell := exec.Command("sh", "-ec", twoClones)
 	shell.Dir = dir
 	base, err := shell.Output()

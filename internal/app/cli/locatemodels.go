@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/vectors"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/kinds"
 	"batchd/internal/app/remote"
+	"batchd/internal/data/vectors"
 )
 
 // The methods that take an embedder, and those of them that need one.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"batchd/data/graph"
 	"batchd/internal/app/kinds"
-	"batchd/search/spider"
+	"batchd/internal/data/graph"
+	"batchd/internal/search/spider"
 )
 
 // spiderFlags have the reference's names.

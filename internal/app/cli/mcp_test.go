@@ -11,7 +11,7 @@ import (
 
 func TestARealClientCallsEveryTool(t *testing.T) {
 	t.Parallel()
-	model := filepath.Join(testenv.Root(t), "models", "testdata", "bert-rerank")
+	model := filepath.Join(testenv.Root(t), "internal", "models", "testdata", "bert-rerank")
 	client := exec.CommandContext(t.Context(), testenv.Python(t), "testdata/agent.py", t.TempDir(), model)
 	client.Env = append(os.Environ(), isolated(t.TempDir())...)
 	if out, err := client.CombinedOutput(); err != nil {

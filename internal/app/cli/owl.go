@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"batchd/data/graph"
-	"batchd/search/fusion"
-	"batchd/search/owl"
+	"batchd/internal/data/graph"
+	"batchd/internal/search/fusion"
+	"batchd/internal/search/owl"
 )
 
 func owlCommand() *cobra.Command {

@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"batchd/data/codegraph"
-	"batchd/data/graph"
-	"batchd/data/snapshot"
 	"batchd/internal/app/kinds"
 	"batchd/internal/core/durable"
-	"batchd/search/owl"
+	"batchd/internal/data/codegraph"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/search/owl"
 )
 
 // maxExportBytes is some twenty times Django's, as N-Triples.

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"batchd/data/records"
 	"batchd/internal/app/kinds"
+	"batchd/internal/data/records"
 )
 
 type prepareFlags struct {

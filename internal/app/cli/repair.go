@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"batchd/internal/app/kinds"
-	"batchd/sandbox/harness"
-	"batchd/search/repair"
+	"batchd/internal/sandbox/harness"
+	"batchd/internal/search/repair"
 )
 
 type repairFlags struct {

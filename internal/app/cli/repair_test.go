@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"batchd/internal/core/llmtest"
-	"batchd/sandbox/sandboxtest"
-	"batchd/sandbox/tiny"
-	"batchd/search/repair"
+	"batchd/internal/sandbox/sandboxtest"
+	"batchd/internal/sandbox/tiny"
+	"batchd/internal/search/repair"
 )
 
 // repairLab has the instance whose median is wrong, located.

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"batchd/internal/core/store"
-	"batchd/sandbox"
-	"batchd/sandbox/harness"
+	"batchd/internal/sandbox"
+	"batchd/internal/sandbox/harness"
 )
 
 // sandboxFlags are the flags of every command that runs tests in containers.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"batchd/data/graph"
-	"batchd/data/instances"
 	"batchd/internal/app/kinds"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/instances"
 )
 
 func scoreCommand() *cobra.Command {

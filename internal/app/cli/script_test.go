@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 // TestScripts runs the transcripts. Each has its own cache, no network, and
 // the tiny models under $MODELS.
 func TestScripts(t *testing.T) {
-	models := filepath.Join(testenv.Root(t), "models", "testdata")
+	models := filepath.Join(testenv.Root(t), "internal", "models", "testdata")
 	testscript.Run(t, testscript.Params{
 		Dir:           filepath.Join("testdata", "script"),
 		UpdateScripts: *update,

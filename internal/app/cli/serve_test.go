@@ -117,7 +117,7 @@ type lab struct {
 }
 
 func newLab(t *testing.T, rows int) *lab {
-	l := &lab{victim: &victim{T: t, dir: t.TempDir()}, models: filepath.Join(testenv.Root(t), "models", "testdata")}
+	l := &lab{victim: &victim{T: t, dir: t.TempDir()}, models: filepath.Join(testenv.Root(t), "internal", "models", "testdata")}
 	l.env = slices.Concat(os.Environ(), isolated(l.dir), []string{"GOMAXPROCS=2", "BATCHD_TOKEN=", "BATCHD_NATS="})
 	var input bytes.Buffer
 	for i := range rows {

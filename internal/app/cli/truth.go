@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"batchd/data/instances"
-	"batchd/data/symbols"
 	"batchd/internal/app/kinds"
+	"batchd/internal/data/instances"
+	"batchd/internal/data/symbols"
 )
 
 // shortDatasets are the names that GTLocator's --dataset takes.

@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"strings"
 
-	"batchd/data/snapshot"
 	"batchd/internal/app/kinds"
+	"batchd/internal/data/snapshot"
 )
 
 // clones checks a folder of clones. Git reads a clone's git folder and whatever

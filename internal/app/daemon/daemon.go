@@ -20,8 +20,8 @@ import (
 	"batchd/internal/app/queue"
 	"batchd/internal/app/remote"
 	"batchd/internal/core/store"
-	"batchd/models/hub"
-	"batchd/sandbox"
+	"batchd/internal/models/hub"
+	"batchd/internal/sandbox"
 )
 
 // Config sets up a Daemon. A zero number means its default.

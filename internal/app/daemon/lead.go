@@ -13,7 +13,7 @@ import (
 	"batchd/internal/app/kinds"
 	"batchd/internal/app/queue"
 	"batchd/internal/app/worker"
-	"batchd/models/training"
+	"batchd/internal/models/training"
 )
 
 // curvePoints bounds the loss curve in a record.

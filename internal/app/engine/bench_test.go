@@ -11,7 +11,7 @@ import (
 
 	"batchd/internal/app/engine"
 	"batchd/internal/app/parity"
-	"batchd/models/training"
+	"batchd/internal/models/training"
 )
 
 // modelledRate is the tokens a second of each device in these benchmarks.

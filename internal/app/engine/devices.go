@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"batchd/internal/app/worker"
-	"batchd/models/onnx"
+	"batchd/internal/models/onnx"
 )
 
 // parseDevice returns the GPUs that --device lists, if it lists any.

@@ -11,7 +11,7 @@ import (
 
 	"batchd/internal/app/sched"
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // numerics is raised when a change to the kernels or to how inputs are built

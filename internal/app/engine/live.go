@@ -7,7 +7,7 @@ import (
 	"math"
 	"sync/atomic"
 
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // MaxRequestTokens limits one call of EmbedAll or Logits.

@@ -12,7 +12,7 @@ import (
 	"batchd/internal/app/engine"
 	"batchd/internal/app/parity"
 	"batchd/internal/core/testenv"
-	"batchd/models/onnx"
+	"batchd/internal/models/onnx"
 )
 
 func needONNX(t *testing.T) {
@@ -27,7 +27,7 @@ func needONNX(t *testing.T) {
 }
 
 func exportOf(t *testing.T, name string) string {
-	return filepath.Join(testenv.Root(t), "models", "onnx", "testdata", name+".onnx")
+	return filepath.Join(testenv.Root(t), "internal", "models", "onnx", "testdata", name+".onnx")
 }
 
 // withExport copies a tiny model, adds an export, and leaves out some files.

@@ -13,7 +13,7 @@ import (
 	"batchd/internal/app/sched"
 	"batchd/internal/app/worker"
 	"batchd/internal/core"
-	"batchd/kernels/cpu"
+	"batchd/internal/kernels/cpu"
 )
 
 // Runtime owns the workers and their scheduler.

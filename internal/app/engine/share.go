@@ -7,7 +7,7 @@ import (
 	"batchd/internal/app/sched"
 	"batchd/internal/app/worker"
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // Live marks calls that someone is waiting for. They go before all others.

@@ -17,9 +17,9 @@ import (
 	"batchd/internal/app/parity"
 	"batchd/internal/app/worker"
 	"batchd/internal/core"
-	"batchd/kernels/cpu"
-	"batchd/models"
-	"batchd/models/training"
+	"batchd/internal/kernels/cpu"
+	"batchd/internal/models"
+	"batchd/internal/models/training"
 )
 
 // metered is the CPU device. It counts the bytes of frozen weights that it is

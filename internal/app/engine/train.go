@@ -7,7 +7,7 @@ import (
 
 	"batchd/internal/app/sched"
 	"batchd/internal/app/worker"
-	"batchd/models/training"
+	"batchd/internal/models/training"
 )
 
 // A run starts again at most maxRestarts times in a row. An attempt that lasts

@@ -5,9 +5,9 @@ import (
 	"context"
 	"runtime"
 
-	"batchd/data/patch"
 	"batchd/internal/app/job"
-	"batchd/search/scoring"
+	"batchd/internal/data/patch"
+	"batchd/internal/search/scoring"
 )
 
 // Answer is what SpIDER's two views of the ground truth need of a benchmark

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"batchd/internal/app/job"
-	"batchd/models/llm"
+	"batchd/internal/models/llm"
 )
 
 // Chat is the part of a Spec that names chat models.

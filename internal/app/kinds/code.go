@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/graph"
-	"batchd/data/snapshot"
 	"batchd/internal/app/job"
 	"batchd/internal/core/store"
-	"batchd/search/corpus"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/search/corpus"
 )
 
 // Code says where the code of instances is: in a source folder, in stored

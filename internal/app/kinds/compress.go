@@ -6,10 +6,10 @@ import (
 	"errors"
 	"slices"
 
-	"batchd/data/records"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
-	"batchd/search/segment"
+	"batchd/internal/data/records"
+	"batchd/internal/search/segment"
 )
 
 const compressStage = "compress"

@@ -7,8 +7,8 @@ import (
 	"io"
 	"slices"
 
-	"batchd/data/records"
 	"batchd/internal/app/job"
+	"batchd/internal/data/records"
 )
 
 // addedColumns are what compression adds to a row.

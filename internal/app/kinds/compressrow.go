@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"batchd/internal/app/engine"
-	"batchd/search/agentless"
-	"batchd/search/compress"
-	"batchd/search/segment"
+	"batchd/internal/search/agentless"
+	"batchd/internal/search/compress"
+	"batchd/internal/search/segment"
 )
 
 // DefaultBudget is the tokens that a compressed context may have, as in SWEzze.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"batchd/sandbox/harness"
+	"batchd/internal/sandbox/harness"
 )
 
 // Runner connects to the Docker engine, and first removes what a crash has left there.

@@ -9,14 +9,14 @@ import (
 	"os"
 	"sync/atomic"
 
-	"batchd/data/records"
-	"batchd/data/snapshot"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
-	"batchd/sandbox/harness"
-	"batchd/search/agentless"
-	"batchd/search/ocd"
-	"batchd/search/segment"
+	"batchd/internal/data/records"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/sandbox/harness"
+	"batchd/internal/search/agentless"
+	"batchd/internal/search/ocd"
+	"batchd/internal/search/segment"
 )
 
 // Distill searches for the minimal contexts of repair prompts.

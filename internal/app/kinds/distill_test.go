@@ -15,9 +15,9 @@ import (
 
 	"batchd/internal/app/job"
 	"batchd/internal/core/llmtest"
-	"batchd/models/llm"
-	"batchd/sandbox/harness"
-	"batchd/search/agentless"
+	"batchd/internal/models/llm"
+	"batchd/internal/sandbox/harness"
+	"batchd/internal/search/agentless"
 )
 
 const (

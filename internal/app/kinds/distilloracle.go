@@ -10,14 +10,14 @@ import (
 	"strings"
 	"sync"
 
-	"batchd/data/snapshot"
-	"batchd/data/symbols"
 	"batchd/internal/app/job"
 	"batchd/internal/core/store"
-	"batchd/models/llm"
-	"batchd/sandbox/harness"
-	"batchd/search/agentless"
-	"batchd/search/ocd"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/data/symbols"
+	"batchd/internal/models/llm"
+	"batchd/internal/sandbox/harness"
+	"batchd/internal/search/agentless"
+	"batchd/internal/search/ocd"
 )
 
 // repairTokens is the default limit on a reply.

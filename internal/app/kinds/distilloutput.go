@@ -7,9 +7,9 @@ import (
 	"io"
 	"os"
 
-	"batchd/data/records"
 	"batchd/internal/app/job"
-	"batchd/search/ocd"
+	"batchd/internal/data/records"
+	"batchd/internal/search/ocd"
 )
 
 // distilled is a row of OCD's output, with our own fields after the original's.

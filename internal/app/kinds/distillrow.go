@@ -13,13 +13,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"batchd/data/patch"
 	"batchd/internal/app/job"
-	"batchd/models/llm"
-	"batchd/sandbox/harness"
-	"batchd/search/agentless"
-	"batchd/search/ocd"
-	"batchd/search/segment"
+	"batchd/internal/data/patch"
+	"batchd/internal/models/llm"
+	"batchd/internal/sandbox/harness"
+	"batchd/internal/search/agentless"
+	"batchd/internal/search/ocd"
+	"batchd/internal/search/segment"
 )
 
 // The files of an instance's auxiliary folder.

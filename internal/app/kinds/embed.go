@@ -5,9 +5,9 @@ import (
 	"context"
 	"os"
 
-	"batchd/data/records"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
+	"batchd/internal/data/records"
 )
 
 // Embed asks for a vector for each row of a file, or each chunk of a source folder.

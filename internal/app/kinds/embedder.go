@@ -3,10 +3,10 @@ package kinds
 import (
 	"context"
 
-	"batchd/data/records"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
 	"batchd/internal/core/store"
+	"batchd/internal/data/records"
 )
 
 const (

@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"batchd/data/records"
-	"batchd/data/source"
-	"batchd/data/symbols"
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
+	"batchd/internal/data/records"
+	"batchd/internal/data/source"
+	"batchd/internal/data/symbols"
 )
 
 // defaultChunkTokens keeps chunks about the size of a long function, even for

@@ -11,13 +11,13 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/graph"
-	"batchd/data/records"
-	"batchd/data/vectors"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
 	"batchd/internal/core/store"
-	"batchd/models/hub"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/records"
+	"batchd/internal/data/vectors"
+	"batchd/internal/models/hub"
 )
 
 // The ways to turn a node into text.

@@ -11,11 +11,11 @@ import (
 	"syscall"
 	"testing"
 
-	"batchd/data/graph"
-	"batchd/data/vectors"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/vectors"
 )
 
 // storeGraphs writes a shard for each of n graphs, and returns their folder.

@@ -6,9 +6,9 @@ import (
 
 	"batchd/internal/app/engine"
 	"batchd/internal/core/store"
-	"batchd/models/hub"
-	"batchd/models/llm"
-	"batchd/sandbox"
+	"batchd/internal/models/hub"
+	"batchd/internal/models/llm"
+	"batchd/internal/sandbox"
 )
 
 // Env is what a process lends to the jobs that it runs.

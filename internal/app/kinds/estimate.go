@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"batchd/data/vectors"
 	"batchd/internal/core/store"
+	"batchd/internal/data/vectors"
 )
 
 // Estimate is the size of a job that has not run. Its JSON form is documented

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"batchd/internal/app/job"
-	"batchd/sandbox/harness"
+	"batchd/internal/sandbox/harness"
 )
 
 // EvalRun tests patches in containers, and writes the harness's logs and reports.

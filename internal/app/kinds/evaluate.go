@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"slices"
 
-	"batchd/data/examples"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
-	"batchd/search/scoring"
+	"batchd/internal/data/examples"
+	"batchd/internal/search/scoring"
 )
 
 // Evaluate measures how well a reranker ranks judged passages.

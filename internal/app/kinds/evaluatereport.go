@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 
 	"batchd/internal/app/job"
-	"batchd/search/scoring"
+	"batchd/internal/search/scoring"
 )
 
 // evaluation is the report of Evaluate.

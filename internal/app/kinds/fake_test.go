@@ -17,7 +17,7 @@ import (
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
 	"batchd/internal/core/store"
-	"batchd/models/hub"
+	"batchd/internal/models/hub"
 )
 
 // fakeModel's tokens are words, and its answers are checksums of its inputs.

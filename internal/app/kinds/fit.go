@@ -11,7 +11,7 @@ import (
 
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
-	"batchd/models/training"
+	"batchd/internal/models/training"
 )
 
 const (

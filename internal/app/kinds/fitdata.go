@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"batchd/data/examples"
-	"batchd/models/training"
-	"batchd/search/scoring"
+	"batchd/internal/data/examples"
+	"batchd/internal/models/training"
+	"batchd/internal/search/scoring"
 )
 
 const autoMode training.Mode = "auto"

@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"batchd/data/truth"
 	"batchd/internal/app/job"
-	"batchd/search/fusion"
+	"batchd/internal/data/truth"
+	"batchd/internal/search/fusion"
 )
 
 // FitFusion fits the fusion ranker to benchmark instances.

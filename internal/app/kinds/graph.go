@@ -11,11 +11,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"batchd/data/graph"
-	"batchd/data/snapshot"
-	"batchd/data/source"
-	"batchd/data/symbols"
 	"batchd/internal/app/job"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/data/source"
+	"batchd/internal/data/symbols"
 )
 
 // Graph builds the code graphs of a folder or of benchmark instances.

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
-	"batchd/data/graph"
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
+	"batchd/internal/data/graph"
 )
 
 // graphsOfOneCommit returns a request for n graphs, in the reverse of their order.

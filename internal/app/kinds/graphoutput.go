@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"batchd/data/graph"
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
+	"batchd/internal/data/graph"
 )
 
 // graphErrorsFile lists the instances that have no graph.

@@ -12,12 +12,12 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/graph"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
 	"batchd/internal/core/store"
-	"batchd/models/llm"
-	"batchd/search/spider"
+	"batchd/internal/data/graph"
+	"batchd/internal/models/llm"
+	"batchd/internal/search/spider"
 )
 
 // DefaultLocateMethod ranks when no method is named.

@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"batchd/data/rankings"
 	"batchd/internal/app/job"
+	"batchd/internal/data/rankings"
 )
 
 func (l *lab) locateIn(folder, method, issue string) *Locate {

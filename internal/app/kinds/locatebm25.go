@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/graph"
-	"batchd/search/lexical"
+	"batchd/internal/data/graph"
+	"batchd/internal/search/lexical"
 )
 
 // bm25Scorer keeps the bags of its last snapshot, most of which the next one shares.

@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"batchd/data/graph"
 	"batchd/internal/core/durable"
-	"batchd/models/llm"
-	"batchd/search/cortexa"
+	"batchd/internal/data/graph"
+	"batchd/internal/models/llm"
+	"batchd/internal/search/cortexa"
 )
 
 // CortexaOptions are those of the method cortexa. Without a chat model it only ranks files.

@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"batchd/data/vectors"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
 	"batchd/internal/core/store"
-	"batchd/search/dense"
+	"batchd/internal/data/vectors"
+	"batchd/internal/search/dense"
 )
 
 // DenseOptions choose an embedder, and what it reads.

@@ -12,10 +12,10 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/graph"
-	"batchd/data/rankings"
-	"batchd/data/vectors"
 	"batchd/internal/core/store"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/rankings"
+	"batchd/internal/data/vectors"
 )
 
 // firstStage returns the method whose ranking a second stage starts from.

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/graph"
-	"batchd/data/snapshot"
-	"batchd/search/fusion"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/search/fusion"
 )
 
 // maxWeightsBytes is room for the ids of a million instances.

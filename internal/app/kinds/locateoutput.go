@@ -12,9 +12,9 @@ import (
 	"strings"
 	"unicode"
 
-	"batchd/data/graph"
-	"batchd/data/rankings"
 	"batchd/internal/app/job"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/rankings"
 )
 
 // hit is a ranked node of a subject's graph.

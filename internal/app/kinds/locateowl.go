@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"batchd/search/owl"
+	"batchd/internal/search/owl"
 )
 
 func openOwl(_ context.Context, l *locator) (*method, error) {

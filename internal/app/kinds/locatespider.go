@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/graph"
-	"batchd/data/rankings"
 	"batchd/internal/app/job"
-	"batchd/models/llm"
-	"batchd/search/spider"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/rankings"
+	"batchd/internal/models/llm"
+	"batchd/internal/search/spider"
 )
 
 func (o *LocateOptions) judgesByChat() bool {

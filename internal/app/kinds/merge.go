@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"batchd/internal/app/job"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // Merge asks for a reranker with its adapter added in, as a plain model.

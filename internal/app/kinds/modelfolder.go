@@ -8,7 +8,7 @@ import (
 
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // modelFolder is an output folder that a model or an adapter is loaded from.

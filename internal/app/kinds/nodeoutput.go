@@ -8,10 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"batchd/data/records"
-	"batchd/data/vectors"
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
+	"batchd/internal/data/records"
+	"batchd/internal/data/vectors"
 )
 
 // assemble makes a whole folder of vectors in the work folder, and from that the output.

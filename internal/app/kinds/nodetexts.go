@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"batchd/data/graph"
-	"batchd/data/vectors"
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/vectors"
 )
 
 // nodeText is the text of a node, in two pieces so that only the few distinct

@@ -11,12 +11,12 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/records"
-	"batchd/data/snapshot"
-	"batchd/data/symbols"
 	"batchd/internal/app/job"
-	"batchd/search/labels"
-	"batchd/search/segment"
+	"batchd/internal/data/records"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/data/symbols"
+	"batchd/internal/search/labels"
+	"batchd/internal/search/segment"
 )
 
 // Prepare makes training rows from OCD's output, or from benchmark instances.

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"batchd/data/records"
 	"batchd/internal/app/job"
-	"batchd/search/labels"
+	"batchd/internal/data/records"
+	"batchd/internal/search/labels"
 )
 
 // trainingShape is a form of the rows that package examples reads.

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"sync"
 
-	"batchd/data/snapshot"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
-	"batchd/sandbox/harness"
-	"batchd/search/agentless"
-	"batchd/search/repair"
-	"batchd/search/segment"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/sandbox/harness"
+	"batchd/internal/search/agentless"
+	"batchd/internal/search/repair"
+	"batchd/internal/search/segment"
 )
 
 // The stages of a Repair.

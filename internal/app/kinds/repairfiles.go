@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/records"
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
-	"batchd/search/repair"
+	"batchd/internal/data/records"
+	"batchd/internal/search/repair"
 )
 
 // The files of a Repair's folder.

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/rankings"
-	"batchd/data/records"
 	"batchd/internal/app/job"
-	"batchd/search/agentless"
-	"batchd/search/cortexa"
-	"batchd/search/repair"
+	"batchd/internal/data/rankings"
+	"batchd/internal/data/records"
+	"batchd/internal/search/agentless"
+	"batchd/internal/search/cortexa"
+	"batchd/internal/search/repair"
 )
 
 // repairInput is what an instance's contexts are made of.

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"batchd/internal/app/job"
-	"batchd/search/agentless"
-	"batchd/search/repair"
+	"batchd/internal/search/agentless"
+	"batchd/internal/search/repair"
 )
 
 // attempt is a row of summary_inference.jsonl, in CORTEXA's names.

@@ -14,9 +14,9 @@ import (
 
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
-	"batchd/sandbox/harness"
-	"batchd/search/repair"
-	"batchd/search/scoring"
+	"batchd/internal/sandbox/harness"
+	"batchd/internal/search/repair"
+	"batchd/internal/search/scoring"
 )
 
 // The steps of the report, around those of selection.

@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"batchd/models/llm"
-	"batchd/sandbox/harness"
-	"batchd/search/repair"
+	"batchd/internal/models/llm"
+	"batchd/internal/sandbox/harness"
+	"batchd/internal/search/repair"
 )
 
 // Script implements repair.Sandbox.

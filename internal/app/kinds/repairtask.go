@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"batchd/internal/app/job"
-	"batchd/sandbox/harness"
-	"batchd/search/repair"
+	"batchd/internal/sandbox/harness"
+	"batchd/internal/search/repair"
 )
 
 // repairTask is one stage of one instance.

@@ -7,10 +7,10 @@ import (
 	"math"
 	"slices"
 
-	"batchd/data/records"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
 	"batchd/internal/core/store"
+	"batchd/internal/data/records"
 )
 
 const rerankStage = "rerank"

@@ -6,10 +6,10 @@ import (
 	"io"
 	"os"
 
-	"batchd/data/records"
 	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
+	"batchd/internal/data/records"
 )
 
 // rowOutput is a file of rows, or standard output.

@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strings"
 
-	"batchd/data/graph"
-	"batchd/data/rankings"
-	"batchd/data/records"
-	"batchd/data/truth"
 	"batchd/internal/app/job"
 	"batchd/internal/core/store"
-	"batchd/search/scoring"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/rankings"
+	"batchd/internal/data/records"
+	"batchd/internal/data/truth"
+	"batchd/internal/search/scoring"
 )
 
 // Score measures rankings against the ground truth.

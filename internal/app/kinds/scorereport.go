@@ -10,12 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"batchd/data/graph"
-	"batchd/data/rankings"
 	"batchd/internal/app/job"
-	"batchd/search/cortexa"
-	"batchd/search/scoring"
-	"batchd/search/spider"
+	"batchd/internal/data/graph"
+	"batchd/internal/data/rankings"
+	"batchd/internal/search/cortexa"
+	"batchd/internal/search/scoring"
+	"batchd/internal/search/spider"
 )
 
 // scoreReport is the report of Score.

@@ -14,9 +14,9 @@ import (
 	"slices"
 	"strconv"
 
-	"batchd/data/records"
 	"batchd/internal/app/job"
 	"batchd/internal/core/durable"
+	"batchd/internal/data/records"
 )
 
 // searchRows is how far we look for a column before concluding that its name

@@ -12,10 +12,10 @@ import (
 	"os"
 	"runtime"
 
-	"batchd/data/instances"
-	"batchd/data/snapshot"
-	"batchd/data/truth"
 	"batchd/internal/app/job"
+	"batchd/internal/data/instances"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/data/truth"
 )
 
 // Truth finds what the patches of benchmark instances change.

@@ -1,5 +1,5 @@
 // Package parity holds a runtime's answers to those of sentence-transformers
-// and transformers, which models/testdata/golden.json records. The tests of
+// and transformers, which internal/models/testdata/golden.json records. The tests of
 // every device and backend use it.
 package parity
 
@@ -27,7 +27,7 @@ type Case struct {
 
 // Tiny returns the folder of one of the tiny seeded models.
 func Tiny(t testing.TB, name string) string {
-	return filepath.Join(testenv.Root(t), "models", "testdata", name)
+	return filepath.Join(testenv.Root(t), "internal", "models", "testdata", name)
 }
 
 // Cases returns those of the tiny models, or those of the real ones.

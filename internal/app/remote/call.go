@@ -16,7 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"batchd/internal/app/kinds"
-	"batchd/models/llm"
+	"batchd/internal/models/llm"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/joho/godotenv"
 
 	"batchd/internal/app/kinds"
-	"batchd/models/llm"
+	"batchd/internal/models/llm"
 )
 
 // ChatURL checks the base URL of a chat endpoint, and returns its usual form.

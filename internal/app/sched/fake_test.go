@@ -13,7 +13,7 @@ import (
 
 	"batchd/internal/app/worker"
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // The fake devices run on testing/synctest's clock, so no test really waits.

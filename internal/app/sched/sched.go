@@ -18,7 +18,7 @@ import (
 
 	"batchd/internal/app/worker"
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // Scheduler owns a set of workers. It is safe for concurrent use.

@@ -8,7 +8,7 @@ import (
 
 	"batchd/internal/app/worker"
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // state is the pending work and the devices: all that the policy reads.

@@ -8,7 +8,7 @@ import (
 
 	"batchd/internal/app/worker"
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // Seat is a training run's private model on one device. Its frozen base is

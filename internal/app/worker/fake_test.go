@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // The test program is also the worker, and the parent that a test kills.

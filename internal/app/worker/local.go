@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // sharedGrowth is how many preferred batches one that shares a prefix may grow to.

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"batchd/internal/core"
-	"batchd/models"
-	"batchd/models/onnx"
+	"batchd/internal/models"
+	"batchd/internal/models/onnx"
 )
 
 // ONNX is a worker that runs exported models with ONNX Runtime, in this process.

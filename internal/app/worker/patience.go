@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // A GPU that is busy looks the same from outside as one that has hung. So a call

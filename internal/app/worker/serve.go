@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // Checked is a worker that can tell a failed call from a spoiled device.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // Command says how to start a process that calls [Serve].

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 func TestCallsInProgressSurviveARestart(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"unsafe"
 
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // The protocol between a Supervised worker and its process is frames, each a

@@ -7,7 +7,7 @@ import (
 	"errors"
 
 	"batchd/internal/core"
-	"batchd/models"
+	"batchd/internal/models"
 )
 
 // Worker runs batches of loaded models. It is safe for concurrent use, and

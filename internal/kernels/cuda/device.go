@@ -1,0 +1,221 @@
+//go:build gpu
+
+package cuda
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"runtime"
+
+	"gorgonia.org/cu"
+
+	"batchd/internal/core"
+	"batchd/internal/kernels/internal/cudadrv"
+)
+
+var (
+	//go:embed image/sm_80
+	imageAmpere string
+	//go:embed image/sm_90
+	imageHopper string
+	//go:embed image/compute_80
+	imagePortable string
+)
+
+// GPU describes a card.
+type GPU struct {
+	Name string
+	// Major and Minor are its compute capability.
+	Major, Minor    int
+	Multiprocessors int
+	TotalBytes      int64
+}
+
+// GPUs lists the visible cards by ordinal. It takes no memory on any of them.
+func GPUs() ([]GPU, error) {
+	n, err := cu.NumDevices()
+	gpus := make([]GPU, n)
+	for i := 0; i < n && err == nil; i++ {
+		_, gpus[i], err = describe(i)
+	}
+	return gpus, err
+}
+
+// DriverVersion is the newest CUDA that the driver runs, such as "12.9".
+func DriverVersion() string { return fmt.Sprintf("%d.%d", cu.Version()/1000, cu.Version()%1000/10) }
+
+func describe(ordinal int) (cu.Device, GPU, error) {
+	var gpu GPU
+	handle, err := cu.GetDevice(ordinal)
+	if err != nil {
+		return handle, gpu, fmt.Errorf("no such GPU; check CUDA_VISIBLE_DEVICES: %w", err)
+	}
+	var errs [5]error
+	gpu.Name, errs[0] = handle.Name()
+	gpu.Major, errs[1] = handle.Attribute(cu.ComputeCapabilityMajor)
+	gpu.Minor, errs[2] = handle.Attribute(cu.ComputeCapabilityMinor)
+	gpu.Multiprocessors, errs[3] = handle.Attribute(cu.MultiprocessorCount)
+	gpu.TotalBytes, errs[4] = handle.TotalMem()
+	return handle, gpu, errors.Join(errs[:]...)
+}
+
+type device struct {
+	ordinal int
+	gpu     GPU
+	dtype   core.DType
+	context cu.CUContext
+	// compute runs every operation. The other two only copy.
+	compute, upload, download cu.Stream
+
+	arena   *cudadrv.Arena
+	blas    *cudadrv.BLAS
+	module  cu.Module
+	kernels map[string]*cudadrv.Kernel
+	// tuned lists the tensor-core attention kernels, narrowest first.
+	tuned []attentionKernels
+
+	host   hostPool
+	reads  reads
+	staged staged
+	// err is the failure that the next Read will carry.
+	err error
+	// cleanups undo Open, last first.
+	cleanups []func() error
+}
+
+// Open starts the visible GPU with this ordinal, computing in F32 or BF16. It
+// checks each tensor-core kernel against its plain twin, and reports through
+// logf any that it will not use.
+func Open(ordinal int, dtype core.DType, logf func(string, ...any)) (core.Device, error) {
+	d := &device{ordinal: ordinal, dtype: dtype, kernels: map[string]*cudadrv.Kernel{}}
+	if err := d.open(logf); err != nil {
+		return nil, fmt.Errorf("cuda:%d: %w", ordinal, err)
+	}
+	return d, nil
+}
+
+func (d *device) open(logf func(string, ...any)) error {
+	if d.dtype != core.F32 && d.dtype != core.BF16 {
+		return fmt.Errorf("cannot compute in %s; choose f32 or bf16", d.dtype)
+	}
+	handle, gpu, err := describe(d.ordinal)
+	if err != nil {
+		return err
+	}
+	if gpu.Major < 8 {
+		return fmt.Errorf("%s has compute capability %d.%d, and 8.0 (Ampere) is the least; use --device cpu",
+			gpu.Name, gpu.Major, gpu.Minor)
+	}
+	d.gpu = gpu
+	if d.context, err = handle.RetainPrimaryCtx(); err != nil {
+		return fmt.Errorf("create a context (is the GPU full, or in exclusive use?): %w", err)
+	}
+	if err = d.start(handle); err == nil && d.dtype == core.BF16 {
+		err = d.checkTuned(logf)
+	}
+	if err != nil {
+		_ = d.Close() // err says more
+	}
+	return err
+}
+
+func (d *device) start(handle cu.Device) (err error) {
+	defer d.enter().leave()
+	if d.arena, err = cudadrv.NewArena(handle); err != nil {
+		return err
+	}
+	d.cleanups = append(d.cleanups, d.arena.Close, d.host.close)
+	if err := d.loadModule(); err != nil {
+		return err
+	}
+	for _, s := range []*cu.Stream{&d.compute, &d.upload, &d.download} {
+		if *s, err = cu.MakeStream(cu.NonBlocking); err != nil {
+			return fmt.Errorf("create a stream: %w", err)
+		}
+		d.cleanups = append(d.cleanups, func() error { return errors.Join(s.Synchronize(), s.Destroy()) })
+	}
+	workspace, err := d.arena.Alloc(cudadrv.WorkspaceBytes, d.compute)
+	if err != nil {
+		return err
+	}
+	d.cleanups = append(d.cleanups, d.unstage, func() error { return d.arena.Free(workspace, d.compute) })
+	if d.blas, err = cudadrv.OpenBLAS(d.compute, workspace); err != nil {
+		return err
+	}
+	d.cleanups = append(d.cleanups, d.blas.Close)
+	return nil
+}
+
+// loadModule picks machine code if there is some for this generation. For a
+// later one the driver compiles PTX.
+func (d *device) loadModule() (err error) {
+	image := imagePortable
+	switch d.gpu.Major {
+	case 8:
+		image = imageAmpere
+	case 9:
+		image = imageHopper
+	}
+	if d.module, err = cu.LoadData(image); err != nil {
+		return fmt.Errorf("load the kernels (the driver is for CUDA %s, and may need updating): %w", DriverVersion(), err)
+	}
+	d.cleanups = append(d.cleanups, d.module.Unload)
+	return nil
+}
+
+func (d *device) Close() error {
+	if d.context == (cu.CUContext{}) {
+		return nil
+	}
+	var errs []error
+	current := d.enter()
+	for i := len(d.cleanups) - 1; i >= 0; i-- {
+		errs = append(errs, d.cleanups[i]())
+	}
+	handle, err := cu.GetDevice(d.ordinal)
+	current.leave()
+	d.context = cu.CUContext{}
+	return errors.Join(append(errs, err, handle.ReleasePrimaryCtx())...)
+}
+
+// tokensPerMultiprocessor makes 33,792 on an H100: whole waves of 256-row
+// tiles, and enough work to hide the cost of launching.
+const tokensPerMultiprocessor = 256
+
+func (d *device) Info() core.Info {
+	defer d.enter().leave()
+	free, _ := d.spare() // a failed device has nothing to offer, and Wait says why
+	return core.Info{
+		Name:        fmt.Sprintf("cuda:%d (%s, %d MiB)", d.ordinal, d.gpu.Name, d.gpu.TotalBytes>>20),
+		DType:       d.dtype,
+		FreeBytes:   free,
+		TotalBytes:  d.gpu.TotalBytes,
+		BatchTokens: tokensPerMultiprocessor * d.gpu.Multiprocessors,
+	}
+}
+
+// entered means that the context is current on a locked thread.
+type entered struct{ pushed bool }
+
+// enter makes the context current until leave. A context belongs to a thread,
+// and goroutines move between threads, so every method that calls CUDA does this.
+// If it fails, so do those calls.
+func (d *device) enter() entered {
+	runtime.LockOSThread()
+	return entered{cu.PushCurrentCtx(d.context) == nil}
+}
+
+func (e entered) leave() {
+	if e.pushed {
+		_, _ = cu.PopCurrentCtx() // fails only on an empty stack
+	}
+	runtime.UnlockOSThread()
+}
+
+// note remembers the first failure. Running out of memory gives way to a worse one.
+func (d *device) note(what string, err error) {
+	if err != nil && (d.err == nil || errors.Is(d.err, core.ErrOutOfMemory)) {
+		d.err = fmt.Errorf("%s: %w", what, err)
+	}
+}

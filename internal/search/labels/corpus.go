@@ -1,0 +1,55 @@
+package labels
+
+import (
+	"errors"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"batchd/internal/data/patch"
+	"batchd/internal/data/snapshot"
+	"batchd/internal/data/source"
+	"batchd/internal/data/symbols"
+)
+
+var testPath = regexp.MustCompile(`(^|/)(tests?|testing|specs?|__tests__|testdata)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$|([._](test|spec)|Tests?)\.\w+$`)
+
+// candidates returns the functions of a snapshot. By default tests are left
+// out, unless the patch changes them: they repeat an issue's words, and would
+// crowd out the near misses that are worth learning from.
+func (m *Miner) candidates(s *snapshot.Snapshot, targets []string) ([]candidate, error) {
+	var all []candidate
+	files := map[snapshot.File][]candidate{}
+	for _, f := range s.Files {
+		known, ok := m.files[f]
+		if symbols.LanguageOf(f.Path) == "" || !m.options.TestFiles && testPath.MatchString(f.Path) && !slices.Contains(targets, f.Path) {
+			continue
+		}
+		if !ok {
+			data, err := s.Read(f.Path, source.MaxFileBytes)
+			if err != nil && !errors.Is(err, snapshot.ErrTooLarge) {
+				return nil, err
+			}
+			if source.Classify(f.Path, data) == "" {
+				known = m.candidatesOf(strings.ToValidUTF8(f.Path, "\uFFFD"), strings.ToValidUTF8(string(data), "\uFFFD"))
+			}
+		}
+		files[f], all = known, append(all, known...)
+	}
+	m.files = files
+	return all, nil
+}
+
+// changedLines applies a patch, as the lines that it states may be far off.
+func changedLines(s *snapshot.Snapshot, text string) (ranges []patch.Range, err error) {
+	p, err := patch.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	files, err := p.Apply(func(path string) ([]byte, error) { return s.Read(path, math.MaxInt32) })
+	for _, f := range files {
+		ranges = append(ranges, f.Changes...)
+	}
+	return ranges, err
+}
