@@ -1,22 +1,64 @@
 // Package history keeps the results of a suite's runs, and finds what got
 // worse between them.
+//
+// A field with a column tag is stored under that name. To store another, tag
+// it: older files read as its zero value.
 package history
 
-import "time"
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"batchd/internal/search/scoring"
+)
 
 // Run is one night of a suite.
 type Run struct {
-	// ID is unique within a history, and sorts by time.
-	ID    string
-	Suite string
+	// ID is unique within a history, sorts by time, and names files.
+	ID    string `column:"run"`
+	Suite string `column:"suite"`
 	// Tick is the scheduled time, or zero for a run that was started by hand.
-	Tick              time.Time
-	Started, Finished time.Time
+	Tick     time.Time `column:"tick"`
+	Started  time.Time `column:"started"`
+	Finished time.Time `column:"finished"`
 	// Skipped says why a tick ran nothing, as when it was missed or overlapped.
-	Skipped string
+	Skipped string `column:"skipped"`
+	// Accepted makes this run the baseline, whatever it lost: `batchd bench --accept`.
+	Accepted bool `column:"accepted"`
 	// Version is batchd's, and Hardware names the CPU, its cores and the GPUs.
-	Version, Host, Hardware string
-	Cells                   []Cell
+	Version  string `column:"version"`
+	Host     string `column:"host"`
+	Hardware string `column:"hardware"`
+	Cells    []Cell
+	// Damaged says why Load could not read all of the run.
+	Damaged string
+
+	readValues func() error
+}
+
+// Ran reports whether the run has results.
+func (r Run) Ran() bool { return r.Skipped == "" && len(r.Cells) > 0 }
+
+// Time is when the run started, or else when it was due.
+func (r Run) Time() time.Time {
+	if r.Started.IsZero() || r.Skipped != "" && !r.Tick.IsZero() {
+		return r.Tick
+	}
+	return r.Started
+}
+
+// ReadValues fills in the Instances and Values that Load left on disk.
+func (r Run) ReadValues() error {
+	if r.readValues == nil {
+		return nil
+	}
+	return r.readValues()
 }
 
 // Status is how a cell ended.
@@ -33,32 +75,45 @@ const (
 // compared if their Keys are equal.
 type Cell struct {
 	Key
-	Status Status
-	Error  string
+	Status Status `column:"status"`
+	Error  string `column:"error"`
 	// Settings are the resolved options, by flag name.
-	Settings map[string]string
+	Settings map[string]string `column:"settings"`
 	// Seconds, the tokens and Dollars are what this run spent on the cell.
-	Seconds                        float64
-	PromptTokens, CompletionTokens int64
-	Dollars                        float64
+	Seconds          float64 `column:"seconds"`
+	PromptTokens     int64   `column:"prompt_tokens"`
+	CompletionTokens int64   `column:"completion_tokens"`
+	Dollars          float64 `column:"dollars"`
 	// TokensPerSecond is zero unless a device did the work in this run.
-	TokensPerSecond float64
+	TokensPerSecond float64 `column:"tokens_per_second,nullzero"`
 	Instances       []Instance
 	Metrics         []Metric
 }
 
 // Key places a cell in the matrix.
 type Key struct {
-	Dataset, Method, Model, Adapter string
-	Seed                            int64
+	Dataset string `column:"dataset"`
+	Method  string `column:"method"`
+	Model   string `column:"model"`
+	Adapter string `column:"adapter"`
+	Seed    int64  `column:"seed"`
+}
+
+// Label names the cell for people. It leaves out a seed of 0.
+func (k Key) Label() string {
+	label := strings.Join(slices.DeleteFunc([]string{k.Dataset, k.Method, k.Model, k.Adapter}, func(s string) bool { return s == "" }), " · ")
+	if k.Seed != 0 {
+		label += fmt.Sprintf(" · seed %d", k.Seed)
+	}
+	return label
 }
 
 // Instance is a benchmark instance as one cell met it.
 type Instance struct {
-	ID string
+	ID string `column:"instance_id"`
 	// Issue is the start of the issue's text, for the report.
-	Issue string
-	Error string
+	Issue string `column:"issue"`
+	Error string `column:"error"`
 }
 
 // Metric is a measure of quality, such as "functions/recall@20".
@@ -67,4 +122,33 @@ type Metric struct {
 	LowerIsBetter bool
 	// Values are by instance id. The figure is their mean.
 	Values map[string]float64
+
+	stored summary
+}
+
+// summary is what is known of a metric without its values.
+type summary struct {
+	Mean  float64 `column:"mean"`
+	Count int64   `column:"instances"`
+	// Set is a digest of the instances' ids: two means compare only if it is equal.
+	Set string `column:"instance_set"`
+}
+
+// ids returns the instances that have a finite value, in order.
+func (m Metric) ids() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.Values)), func(id string) bool {
+		return math.IsNaN(m.Values[id]) || math.IsInf(m.Values[id], 0)
+	})
+}
+
+func (m Metric) summary() summary {
+	if m.stored.Set != "" {
+		return m.stored
+	}
+	ids := m.ids()
+	values := make([]float64, len(ids))
+	for i, id := range ids {
+		values[i] = m.Values[id]
+	}
+	return summary{scoring.Mean(values), int64(len(ids)), fmt.Sprintf("%016x", xxhash.Sum64String(strings.Join(ids, "\x00")))}
 }

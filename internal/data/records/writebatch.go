@@ -3,6 +3,7 @@ package records
 import (
 	"encoding/base64"
 	"io"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -75,6 +76,8 @@ func (c Column) arrowType() arrow.DataType {
 		return arrow.FixedWidthTypes.Boolean
 	case Float:
 		return arrow.PrimitiveTypes.Float64
+	case Time:
+		return arrow.FixedWidthTypes.Timestamp_us
 	case Vector:
 		return arrow.FixedSizeListOf(int32(c.Size), arrow.PrimitiveTypes.Float32)
 	case Floats:
@@ -112,6 +115,8 @@ func appendArrow(b array.Builder, value any) {
 		b.(*array.BooleanBuilder).Append(v)
 	case float64:
 		b.(*array.Float64Builder).Append(v)
+	case time.Time:
+		b.(*array.TimestampBuilder).Append(arrow.Timestamp(v.UnixMicro()))
 	case []string:
 		list := b.(*array.ListBuilder)
 		list.Append(true)

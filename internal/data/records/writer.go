@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 )
 
 // Type is the type of a written column. Any value may also be nil, for null.
@@ -20,6 +21,7 @@ const (
 	Vector              // []float32 of the column's Size; a nil slice is null
 	Floats              // []float32 of any length; a nil slice is null, and so is a NaN in one
 	Strings             // []string; a nil slice is null
+	Time                // time.Time, to the microsecond; the zero time is null. Not in JSONL
 )
 
 // Column describes one written column.
@@ -148,6 +150,8 @@ func (c Column) check(value any) (_ any, err error) {
 		fits = c.Type == Bool
 	case float64:
 		fits, null = c.Type == Float, v != v
+	case time.Time:
+		fits, null = c.Type == Time, v.IsZero()
 	case []float32:
 		fits, null = c.Type == Vector || c.Type == Floats, v == nil
 		if c.Type == Vector && !null && len(v) != c.Size {

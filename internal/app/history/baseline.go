@@ -1,0 +1,73 @@
+package history
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	// baselineNights are averaged, so that one lucky night is not the standard.
+	baselineNights = 5
+	// leastSteps between nights tell noise from a single change.
+	leastSteps = 3
+	// rounding is a difference between two means that stands for none.
+	rounding = 1e-9
+)
+
+// point is a night's figure, signed so that higher is better.
+type point struct {
+	Night
+	value float64
+}
+
+// noise estimates the standard deviation between nights from the median step,
+// which a lasting change or a bad night hardly moves. It is 0 for a cell that
+// repeats itself, and for a series too short to tell.
+func noise(points []point) float64 {
+	if len(points) <= leastSteps {
+		return 0
+	}
+	steps := make([]float64, len(points)-1)
+	for i := range steps {
+		steps[i] = math.Abs(points[i+1].value - points[i].value)
+	}
+	slices.Sort(steps)
+	const medianStep = 0.954 // of two normal samples, in deviations
+	return steps[(len(steps)-1)/2] / medianStep
+}
+
+// bestLevel cuts the points into stretches that agree within the noise, and
+// returns the best: the latest, of equal ones. A short stretch may be luck, and
+// must be better by that much. So neither a bad night nor a slow decline ever
+// replaces a baseline, and a gain does.
+func bestLevel(points []point, sigma float64) (best []point) {
+	bestScore := math.Inf(-1)
+	for len(points) > 0 {
+		mean, n := points[0].value, 1
+		for n < len(points) && math.Abs(points[n].value-mean) <= 3*sigma*math.Sqrt(1+1/float64(n))+rounding {
+			mean += (points[n].value - mean) / float64(n+1)
+			n++
+		}
+		if score := mean - 3*sigma/math.Sqrt(float64(n)); score >= bestScore-rounding {
+			best, bestScore = points[:n], score
+		}
+		points = points[n:]
+	}
+	return best
+}
+
+func meanOf(points []point) (mean float64) {
+	for _, p := range points {
+		mean += p.value / float64(len(points))
+	}
+	return mean
+}
+
+// firstBelow returns the run that starts the last stretch of points below a value.
+func firstBelow(points []point, value float64) *Run {
+	i := len(points) - 1
+	for i > 0 && points[i-1].value < value {
+		i--
+	}
+	return points[i].Run
+}
