@@ -7,7 +7,7 @@ import (
 )
 
 // DType is an element type. Devices compute in F32 or BF16; F16 occurs only in
-// weights files.
+// weights files, and Int8 only inside the CPU's products.
 type DType uint8
 
 // The element types.
@@ -15,26 +15,22 @@ const (
 	F32 DType = iota
 	BF16
 	F16
+	Int8
 )
 
-func (t DType) String() string { return [...]string{"f32", "bf16", "f16"}[t] }
+func (t DType) String() string { return [...]string{"f32", "bf16", "f16", "int8"}[t] }
 
 // Size is the number of bytes in one element.
-func (t DType) Size() int {
-	if t == F32 {
-		return 4
-	}
-	return 2
-}
+func (t DType) Size() int { return [...]int{4, 2, 2, 1}[t] }
 
 // ParseDType reads the name of a type that devices compute in.
 func ParseDType(name string) (DType, error) {
-	for _, t := range []DType{F32, BF16} {
+	for _, t := range []DType{F32, BF16, Int8} {
 		if name == t.String() {
 			return t, nil
 		}
 	}
-	return 0, fmt.Errorf("unknown dtype %q; choose auto, f32 or bf16", name)
+	return 0, fmt.Errorf("unknown dtype %q; choose auto, f32, bf16 or int8", name)
 }
 
 // ToBF16 rounds to the nearest bfloat16, ties to even, and keeps NaN a NaN.

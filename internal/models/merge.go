@@ -25,8 +25,8 @@ import (
 // folder dir. The matrices that change are stored as dtype, f32 or bf16.
 func (m *Model) Merge(ctx context.Context, dir, dtype string) error {
 	stored, err := core.ParseDType(dtype)
-	if err != nil {
-		return err
+	if err != nil || stored == core.Int8 {
+		return fmt.Errorf("a merged model cannot be stored as %q; choose f32 or bf16", dtype)
 	}
 	if m.Spec.Adapter == "" {
 		return errors.New("there is no adapter to merge")

@@ -27,7 +27,7 @@ func addModelFlags(cmd *cobra.Command, o *engine.Options, d *engine.Devices, def
 func addDeviceFlags(cmd *cobra.Command, d *engine.Devices) {
 	flags := cmd.Flags()
 	flags.Var(newChoice(&d.Device, "auto", "cpu", `cuda(:\d+(,\d+)*)?`, `modelled:\d+x\d+`).called("auto, cpu, cuda or cuda:0,1"), "device", "auto, cpu, cuda, or a list such as cuda:0,1")
-	flags.Var(newChoice(&d.DType, "auto", "f32", "bf16"), "dtype", "precision: auto, f32 or bf16")
+	flags.Var(newChoice(&d.DType, "auto", "f32", "bf16", "int8"), "dtype", "precision: auto, f32, bf16, or on the CPU int8, which is faster and less exact")
 	flags.Var(newChoice(&d.Backend, "auto", "native", "onnx"), "backend", "auto, native or onnx")
 	flags.Var((*count)(&d.Threads), "threads", "CPU threads for the model (default: the CPUs allotted), or requests at once to an endpoint (default: 8)")
 	flags.Var((*count)(&d.BatchTokens), "batch-tokens", "tokens in a batch (default: the device's choice)")

@@ -15,7 +15,7 @@ const (
 // backend changes a result beyond rounding.
 type Devices struct {
 	Device      string // auto, cpu, cuda or cuda:0,1
-	DType       string // auto, f32 or bf16
+	DType       string // auto, f32, bf16 or int8
 	Backend     string // auto, native or onnx
 	Threads     int    // 0: the CPUs allotted
 	BatchTokens int    // 0: the device's choice

@@ -29,7 +29,7 @@ func open(t *testing.T, d engine.Devices, o engine.Options) *engine.Engine {
 }
 
 func TestEveryFamilyMatchesTransformers(t *testing.T) {
-	for _, dtype := range []string{"f32", "bf16"} {
+	for _, dtype := range []string{"f32", "bf16", "int8"} {
 		r := start(t, engine.Devices{DType: dtype})
 		for _, c := range append(parity.Cases(t, false), parity.Cases(t, true)...) {
 			t.Run(dtype+"/"+c.Name(), func(t *testing.T) { c.Check(t, r) })

@@ -51,7 +51,14 @@ func Start(ctx context.Context, d Devices) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.Device != "cpu" && !r.modelled {
+	if r.dtype == core.Int8 {
+		if strings.HasPrefix(d.Device, "cuda") {
+			return nil, fmt.Errorf("--dtype int8 runs only on the CPU, and --device is %s; leave out one of them", d.Device)
+		}
+		if !cpu.FastInt8() {
+			d.Logf("this CPU has neither AVX-512 VNNI nor Arm's dot product, so int8 may be slower than --dtype auto")
+		}
+	} else if d.Device != "cpu" && !r.modelled {
 		if err := r.fallBack(ctx, r.startGPUs(ctx, listed)); err != nil {
 			return nil, err
 		}
@@ -136,8 +143,8 @@ func (r *Runtime) backend(ctx context.Context, onnx bool) (*sched.Scheduler, str
 	if !onnx {
 		return r.scheduler, "native", r.dtype, nil
 	}
-	if r.devices.DType == core.BF16.String() {
-		return nil, "", 0, errors.New("an ONNX export runs in the type that it was saved in; leave out --dtype bf16")
+	if r.devices.DType != "auto" && r.dtype != core.F32 {
+		return nil, "", 0, fmt.Errorf("an ONNX export runs in the type that it was saved in; leave out --dtype %s", r.dtype)
 	}
 	r.onnxStart.Lock()
 	defer r.onnxStart.Unlock()

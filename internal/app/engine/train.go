@@ -7,6 +7,7 @@ import (
 
 	"batchd/internal/app/sched"
 	"batchd/internal/app/worker"
+	"batchd/internal/core"
 	"batchd/internal/models/training"
 )
 
@@ -22,6 +23,9 @@ const (
 // or lost, it is called again with the devices that are left, and should resume
 // from its checkpoint.
 func (e *Engine) Train(ctx context.Context, use func(workers []training.Worker) error) error {
+	if e.recipe.DType == core.Int8.String() {
+		return errors.New("int8 is only for embedding and reranking; train with --dtype auto, f32 or bf16")
+	}
 	for restarts := 0; ; {
 		began := time.Now()
 		err := e.scheduler.Train(ctx, e.queued, func(seats []*sched.Seat) error {

@@ -118,8 +118,11 @@ func (c Case) Check(t testing.TB, r *engine.Runtime) {
 func Compare(t testing.TB, got, want [][]float32, dtype string) {
 	t.Helper()
 	leastCosine, tolerance := 0.99999, 1e-4
-	if dtype == "bf16" {
+	switch dtype {
+	case "bf16":
 		leastCosine, tolerance = 0.999, 2e-2
+	case "int8":
+		leastCosine, tolerance = 0.997, 4e-2
 	}
 	if len(got) != len(want) {
 		t.Fatalf("%d results, want %d", len(got), len(want))

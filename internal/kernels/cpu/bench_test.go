@@ -28,9 +28,9 @@ func benchMat(b *testing.B, d core.Device, cols int, p core.Precision) core.Mat 
 	return m
 }
 
-// benchOp times the operation that prepare returns, in both types.
+// benchOp times the operation that prepare returns, in each type.
 func benchOp(b *testing.B, name string, flops int, prepare func(*testing.B, core.Device) func()) {
-	for _, dtype := range []core.DType{core.F32, core.BF16} {
+	for _, dtype := range []core.DType{core.F32, core.BF16, core.Int8} {
 		b.Run(fmt.Sprintf("%s/%s", name, dtype), func(b *testing.B) {
 			d, err := Open(dtype, 0)
 			if err != nil {
@@ -60,6 +60,9 @@ func BenchmarkLinear(b *testing.B) {
 		{"qwen3-up-backward", 1024, 6144, core.Linear{Transposed: true}},
 	} {
 		benchOp(b, s.name, 2*benchRows*s.in*s.out, func(b *testing.B, d core.Device) func() {
+			if s.op.Transposed && d.(*device).c.int8 != 0 {
+				b.Skip("int8 has no backward")
+			}
 			op, in, out := s.op, s.in, s.out
 			w, err := d.NewWeight(core.NewTensor(out, in, noise(in*out)))
 			if err != nil {

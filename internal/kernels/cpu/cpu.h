@@ -11,7 +11,7 @@ typedef struct {
 	int bf16;
 } mat;
 
-// A unit is 32 bits of a product's depth: one float32, or two bfloat16s.
+// A unit is 32 bits of a product's depth: one float32, two bfloat16s or four bytes.
 typedef uint32_t unit;
 
 // A packed matrix is a row of strips, each one vector wide and depth units
@@ -20,6 +20,13 @@ typedef struct {
 	uintptr_t data;
 	long width, depth; // in columns and units
 } packed;
+
+// Spare vectors after a strip keep those of a tile in different cache sets, and
+// hold the scales of int8 weights.
+#define STRIP_SPARE 2
+
+// Rows are quantized to int8 in blocks, and padded to a whole one.
+#define QUANTIZED_BLOCK 64
 
 typedef struct {
 	int32_t start, len, parent;
@@ -74,6 +81,8 @@ typedef struct context context;
 typedef struct {
 	const char *name;
 	int lanes, tile_rows, fast_bf16;
+	// has_dot is NULL, or tells whether this CPU multiplies bytes in one instruction.
+	int (*has_dot)(void);
 #define X(name, type) void (*name)(context *, const type *);
 	OPERATIONS(X)
 #undef X
@@ -81,6 +90,7 @@ typedef struct {
 
 // isa_supported returns the i-th best instruction set that this CPU runs, or NULL.
 const isa *isa_supported(int i);
+int isa_has_dot(const isa *);
 
 // Each thread has this much memory of its own for the length of a task.
 #define THREAD_SCRATCH (512 << 10)
@@ -88,6 +98,7 @@ const isa *isa_supported(int i);
 struct context {
 	const isa *isa;
 	int bf16, threads;
+	int int8, dot; // weights are bytes; has_dot's instruction multiplies them
 	int out_of_memory;
 	struct team *team;
 	void *shared;

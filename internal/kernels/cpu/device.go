@@ -27,14 +27,16 @@ const batchTokens = 2048
 
 type device struct {
 	c     *C.context
-	dtype core.DType
+	dtype core.DType // of Narrow matrices
 	batch staged
 	// held keeps alive the host memory that a kernel is given by address.
 	held unsafe.Pointer
 }
 
 // Open returns a device that computes in dtype on that many threads, or with
-// zero on all the CPUs allotted to the process.
+// zero on all the CPUs allotted to the process. With Int8 only the frozen
+// weights' products are in bytes, and they have no backward; the rest is in the
+// fastest floating type.
 func Open(dtype core.DType, threads int) (core.Device, error) {
 	return open(C.isa_supported(0), dtype, threads)
 }
@@ -42,10 +44,19 @@ func Open(dtype core.DType, threads int) (core.Device, error) {
 // Features names the instruction set in use, and the type that is fastest with it.
 func Features() (name string, fastest core.DType) {
 	best := C.isa_supported(0)
-	if best.fast_bf16 != 0 {
-		fastest = core.BF16
+	return isaName(best), fastestFloat(best)
+}
+
+// FastInt8 reports whether the CPU has an instruction that multiplies bytes.
+func FastInt8() bool { return hasDot(C.isa_supported(0)) }
+
+func hasDot(isa *C.isa) bool { return C.isa_has_dot(isa) != 0 }
+
+func fastestFloat(isa *C.isa) core.DType {
+	if isa.fast_bf16 != 0 {
+		return core.BF16
 	}
-	return isaName(best), fastest
+	return core.F32
 }
 
 func isaName(isa *C.isa) string { return C.GoString(isa.name) }
@@ -62,10 +73,15 @@ func open(isa *C.isa, dtype core.DType, threads int) (core.Device, error) {
 	if threads <= 0 {
 		threads = runtime.GOMAXPROCS(0) // follows affinity and the cgroup's quota
 	}
+	quantized := dtype == core.Int8
+	if quantized {
+		dtype = fastestFloat(isa)
+	}
 	c := C.context_new(isa, C.int(threads), flag(dtype == core.BF16))
 	if c == nil {
 		return nil, fmt.Errorf("starting %d CPU threads: %w", threads, core.ErrOutOfMemory)
 	}
+	c.int8, c.dot = flag(quantized), flag(hasDot(isa))
 	return &device{c: c, dtype: dtype}, nil
 }
 

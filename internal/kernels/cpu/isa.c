@@ -14,3 +14,5 @@ const isa *isa_supported(int i) {
 #endif
 	return i == 0 ? &isa_baseline : NULL;
 }
+
+int isa_has_dot(const isa *set) { return set->has_dot && set->has_dot(); }

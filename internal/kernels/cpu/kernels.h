@@ -2,8 +2,10 @@
 // sets the parameters and includes this one.
 #include <math.h>
 #include <string.h>
-#if LANES > 4
+#ifdef __x86_64__
 #include <immintrin.h>
+#elif defined __aarch64__
+#include <sys/auxv.h>
 #endif
 
 #include "cpu.h"
@@ -19,8 +21,10 @@ PRAGMA(GCC target(TARGET))
 
 #include "vector.h"
 #include "functions.h"
+#include "bytes.h"
 #include "tile.h"
 #include "pack.h"
+#include "quantize.h"
 #include "linear.h"
 #include "attention.h"
 #include "attention_backward.h"
@@ -33,7 +37,7 @@ PRAGMA(GCC target(TARGET))
 #endif
 
 const isa ISA = {
-	ISA_NAME, LANES, TILE_COLS, FAST_BF16,
+	ISA_NAME, LANES, TILE_COLS, FAST_BF16, HAS_DOT,
 #define X(name, type) name,
 	OPERATIONS(X)
 };

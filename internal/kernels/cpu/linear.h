@@ -8,9 +8,10 @@
 typedef struct {
 	// The left operand is read in place, unless it had to be packed.
 	const mat *a;
+	const float *a_scales; // if it is quantized
 	packed a_packed, b;
 	const mat *out, *bias;
-	int act, gated, add, bf16;
+	int act, gated, add, type;
 	float alpha;
 	long block_rows, panels;
 } gemm;
@@ -48,7 +49,7 @@ static void finish(const gemm *g, const vec *sums, const vec *gate, long r, long
 static void panel(const gemm *g, vec *sums, const vec *gate, long r0, long r1, long c, long column, long next, int done) {
 	const long vectors = least(count(g->out->cols - c, LANES), TILE_VECTORS), depth = g->b.depth;
 	const long step = count(depth, count(depth, BLOCK_DEPTH));
-	product p = {.b_depth = 1, .b_vector = strip_size(g->b), .c_row = TILE_VECTORS, .bf16 = g->bf16};
+	product p = {.b_depth = 1, .b_vector = strip_size(g->b), .c_row = TILE_VECTORS, .type = g->type};
 	for (long k = 0; k < depth; k += step) {
 		const int last = k + step >= depth;
 		const uvec *ahead = last ? strip_of(g->b, next) : strip_of(g->b, column) + k + step;
@@ -56,7 +57,8 @@ static void panel(const gemm *g, vec *sums, const vec *gate, long r0, long r1, l
 		for (long r = r0, rows, i = 0; r < r1; r += rows, i++) {
 			if (g->a) {
 				rows = tile_height(r1 - r);
-				p.a = (unit *)row_of(g->a, r, 0).at + k, p.a_row = g->a->stride >> g->bf16, p.a_depth = 1;
+				p.a = (unit *)row_of(g->a, r, 0).at + k, p.a_row = g->a->stride >> g->a->bf16, p.a_depth = 1;
+				p.a_scales = last && g->a_scales ? g->a_scales + r : NULL;
 			} else {
 				rows = tile_height(least(r1 - r, LANES - r % LANES));
 				p.a = (unit *)(strip_of(g->a_packed, r) + k) + r % LANES, p.a_row = 1, p.a_depth = LANES;
@@ -86,7 +88,7 @@ static void run_gemm(context *c, gemm g) {
 	// A narrow product needs more blocks, to have tasks for every thread.
 	const long blocks = most(count(rows, limit), least(count(4 * c->threads, g.panels), count(rows, 48)));
 	g.block_rows = count(count(rows, blocks), grain) * grain;
-	g.bf16 = c->bf16;
+	g.type = g.a_scales ? BYTES + c->dot : c->bf16;
 	parallel(c, count(rows, g.block_rows) * g.panels, gemm_task, &g);
 }
 
@@ -97,7 +99,9 @@ static void linear(context *c, const linear_op *op) {
 		if (!(b.data = (uintptr_t)shared_scratch(c, packed_bytes(b)))) return;
 		parallel(c, b.width / LANES, flip_task, &(flip_job){b, op->weight, c->bf16});
 	}
-	run_gemm(c, (gemm){.a = &op->in, .b = b, .out = &op->out, .bias = &op->bias, .act = op->act, .gated = op->gated, .alpha = 1});
+	quantized in = {op->in};
+	if (c->int8 && !quantize(c, &in, &op->in, INPUT_FLIP)) return;
+	run_gemm(c, (gemm){&in.units, in.scales, .b = b, .out = &op->out, .bias = &op->bias, .act = op->act, .gated = op->gated, .alpha = 1});
 }
 
 static void matmul(context *c, const matmul_op *op) {

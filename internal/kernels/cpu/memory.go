@@ -97,13 +97,22 @@ type weight struct {
 	packed C.packed
 }
 
+// maxInt8Depth keeps a row inside a thread's scratch, and its sums inside 32 bits.
+const maxInt8Depth = C.THREAD_SCRATCH / 4
+
 func (d *device) NewWeight(parts ...core.Tensor) (core.Resource, error) {
 	rows := 0
 	for _, part := range parts {
 		rows += part.Rows
 	}
 	depth := parts[0].Cols * d.dtype.Size() / 4
-	b, err := newBuffer(rows*(depth+1)*4, false) // as packed_bytes in pack.h
+	if d.c.int8 != 0 {
+		if parts[0].Cols > maxInt8Depth {
+			return nil, fmt.Errorf("a layer has %d inputs, and int8 allows %d; choose another --dtype", parts[0].Cols, maxInt8Depth)
+		}
+		depth = (parts[0].Cols + C.QUANTIZED_BLOCK - 1) / C.QUANTIZED_BLOCK * C.QUANTIZED_BLOCK / 4
+	}
+	b, err := newBuffer(rows*(depth+C.STRIP_SPARE)*4, false) // as packed_bytes in pack.h
 	if err != nil {
 		return nil, err
 	}
@@ -114,6 +123,10 @@ func (d *device) NewWeight(parts ...core.Tensor) (core.Resource, error) {
 		first += part.Rows
 	}
 	d.held = nil
+	if err := d.Wait(d.ticket()); err != nil {
+		w.Free()
+		return nil, err
+	}
 	return w, nil
 }
 
@@ -126,6 +139,10 @@ func (d *device) Zero(m core.Mat) { d.copy(mat(m), C.mat{}) }
 // Read finishes at once. Its ticket only says whether an operation failed.
 func (d *device) Read(dst []float32, src core.Mat) core.Ticket {
 	d.copy(hostMat(d, dst[:src.Rows*src.Cols], src.Rows, src.Cols, false), mat(src))
+	return d.ticket()
+}
+
+func (d *device) ticket() core.Ticket {
 	failed := d.c.out_of_memory
 	d.c.out_of_memory = 0
 	return core.Ticket(failed)

@@ -48,6 +48,9 @@ func (d *device) NormBackward(op core.NormBackward) {
 }
 
 func (d *device) Linear(op core.Linear) {
+	if op.Transposed && d.c.int8 != 0 {
+		panic("cpu: int8 weights have no backward")
+	}
 	C.run_linear(d.c, C.linear_op{
 		out: mat(op.Out), in: mat(op.In), bias: mat(op.Bias), weight: op.Weight.(*weight).packed,
 		act: C.int(op.Act), gated: flag(op.Gated), transposed: flag(op.Transposed),

@@ -42,8 +42,7 @@ static void rows_from_strip(const mat *m, long r, long n, long c, long depth, co
 	}
 }
 
-// One spare vector keeps the strips of a tile in different cache sets.
-INLINE long strip_size(packed p) { return p.depth + 1; }
+INLINE long strip_size(packed p) { return p.depth + STRIP_SPARE; }
 INLINE uvec *strip_of(packed p, long column) { return (uvec *)p.data + column / LANES * strip_size(p); }
 INLINE size_t packed_bytes(packed p) { return count(p.width, LANES) * strip_size(p) * sizeof(vec); }
 
@@ -78,12 +77,6 @@ static void pack(context *c, packed out, const mat *in, int rows) {
 	pack_job j = {out, in, c->bf16};
 	if (rows) parallel(c, count(in->rows, LANES), pack_rows_task, &j);
 	else parallel(c, count(in->rows, PACK_ROWS), pack_columns_task, &j);
-}
-
-static void pack_weight(context *c, const pack_op *op) {
-	packed part = op->out;
-	part.data = (uintptr_t)strip_of(part, op->first);
-	pack(c, part, &op->in, 1);
 }
 
 typedef struct {

@@ -3,6 +3,9 @@
 #define TILE_ROWS 6
 #define TILE_COLS (TILE_VECTORS * LANES)
 
+// What a unit holds. BYTES_DOT is BYTES, with the instruction that has_dot finds.
+enum { F32, BF16, BYTES, BYTES_DOT, UNIT_TYPES };
+
 // A product sets or adds to c[r][v] the sum over k of a[r][k] × b[k][v], where
 // a's entries are units and b's and c's are vectors. Steps count those entries.
 typedef struct {
@@ -13,12 +16,14 @@ typedef struct {
 	vec *c;
 	long c_row;
 	long depth;
-	int bf16, add;
+	int type, add;
 	// ahead is fetched toward the L2 cache, one vector for each step of depth.
 	const uvec *ahead;
+	// Sums of bytes stay integers until a_scales comes, with the last of b's depth.
+	const float *a_scales;
 } product;
 
-INLINE void tile_of(const product *p, const int rows, const int vectors, const int bf16) {
+INLINE void tile_of(const product *p, const int rows, const int vectors, const int type) {
 	vec sum[TILE_ROWS][TILE_VECTORS];
 	UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++) sum[r][v] = (vec){0};
 	if (p->add) UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++) sum[r][v] = p->c[r * p->c_row + v];
@@ -31,7 +36,7 @@ INLINE void tile_of(const product *p, const int rows, const int vectors, const i
 		uvec y[TILE_VECTORS];
 		UNROLL for (int v = 0; v < vectors; v++) y[v] = b[v * b_vector];
 #if !FAST_BF16
-		if (bf16) {
+		if (type == BF16) {
 			UNROLL for (int half = 0; half < 2; half++) UNROLL for (int r = 0; r < rows; r++) {
 				uvec x = a[r * a_row] + (uvec){0};
 				UNROLL for (int v = 0; v < vectors; v++)
@@ -43,8 +48,12 @@ INLINE void tile_of(const product *p, const int rows, const int vectors, const i
 		UNROLL for (int r = 0; r < rows; r++) {
 			uvec x = a[r * a_row] + (uvec){0};
 			UNROLL for (int v = 0; v < vectors; v++) {
+				if (type >= BYTES) {
+					sum[r][v] = (vec)dot_bytes((uvec)sum[r][v], x, y[v], type == BYTES_DOT);
+					continue;
+				}
 #if FAST_BF16
-				if (bf16) {
+				if (type == BF16) {
 					sum[r][v] = _mm512_dpbf16_ps(sum[r][v], (__m512bh)x, (__m512bh)y[v]);
 					continue;
 				}
@@ -53,6 +62,11 @@ INLINE void tile_of(const product *p, const int rows, const int vectors, const i
 			}
 		}
 	}
+	if (type >= BYTES && p->a_scales)
+		UNROLL for (int v = 0; v < vectors; v++) UNROLL for (int r = 0; r < rows; r++) {
+			const ivec whole = (ivec)((uvec)sum[r][v] - b[v * b_vector + 1]);
+			sum[r][v] = __builtin_convertvector(whole, vec) * (vec)b[v * b_vector] * p->a_scales[r];
+		}
 	vec *c = p->c;
 	const long c_row = p->c_row;
 	UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++) c[r * c_row + v] = sum[r][v];
@@ -66,14 +80,16 @@ INLINE void tile_of(const product *p, const int rows, const int vectors, const i
 #endif
 #define EACH_SHAPE(F) EACH_WIDTH(F, 1) EACH_WIDTH(F, 2) EACH_WIDTH(F, 3) EACH_WIDTH(F, 4) EACH_WIDTH(F, 5) EACH_WIDTH(F, 6)
 #define DEFINE_TILE(r, v) \
-	static void tile_f32_##r##v(const product *p) { tile_of(p, r, v, 0); } \
-	static void tile_bf16_##r##v(const product *p) { tile_of(p, r, v, 1); }
-#define LIST_TILE(r, v) [r - 1][v - 1] = {tile_f32_##r##v, tile_bf16_##r##v},
+	static void tile_f32_##r##v(const product *p) { tile_of(p, r, v, F32); } \
+	static void tile_bf16_##r##v(const product *p) { tile_of(p, r, v, BF16); } \
+	static void tile_bytes_##r##v(const product *p) { tile_of(p, r, v, BYTES); } \
+	static void tile_dot_##r##v(const product *p) { tile_of(p, r, v, BYTES_DOT); }
+#define LIST_TILE(r, v) [r - 1][v - 1] = {tile_f32_##r##v, tile_bf16_##r##v, tile_bytes_##r##v, tile_dot_##r##v},
 
 EACH_SHAPE(DEFINE_TILE)
-static void (*const tiles[TILE_ROWS][TILE_VECTORS][2])(const product *) = {EACH_SHAPE(LIST_TILE)};
+static void (*const tiles[TILE_ROWS][TILE_VECTORS][UNIT_TYPES])(const product *) = {EACH_SHAPE(LIST_TILE)};
 
-INLINE void multiply_tile(const product *p, long rows, long vectors) { tiles[rows - 1][vectors - 1][p->bf16](p); }
+INLINE void multiply_tile(const product *p, long rows, long vectors) { tiles[rows - 1][vectors - 1][p->type](p); }
 
 // tile_height splits the last rows evenly, since a low tile cannot hide the
 // latency of its sums.
