@@ -38,8 +38,13 @@ static void gather_task(const void *arg, long task, void *scratch) {
 	const long size = op->h.size, i = t.start - segment_of(j, t.segment)->start;
 	for (long head = 0; head < 2 * op->h.kv; head++) {
 		const long c = (op->h.query + head) * size;
-		if (head < op->h.kv || j->backward)
-			for (long r = t.start; r < t.start + t.len; r++) memcpy(by_element(j, head, r), row_of(&op->qkv, r, c).at, 4 * j->head_units);
+		if (head + 1 < 2 * op->h.kv) fetch(&op->qkv, t.start, t.len, c + size, size);
+		if (head < op->h.kv || j->backward) {
+			const row from = row_of(&op->qkv, t.start, c), to = {(char *)by_element(j, head, t.start), 0};
+			const long n = j->head_units, stride = op->qkv.stride;
+			for (long r = 0; r < t.len; r++)
+				for (long k = 0; k < n; k += LANES) store(to, r * n + k, n - k, load((row){address(from, r * stride), 0}, k, n - k));
+		}
 		if (head >= op->h.kv || j->backward)
 			for (long d = 0; d < size; d += LANES)
 				strip_from_columns((uvec *)(by_row(j, head, t.segment, i) + d), size / LANES, &op->qkv, t.start, t.len, c + d, LANES, j->bf16);
@@ -138,6 +143,9 @@ static void attention_task(const void *arg, long task, void *scratch) {
 	vec top[TILE_VECTORS], sum[TILE_VECTORS];
 	for (long v = 0; v < vectors; v++) top[v] = splat(-INFINITY), sum[v] = (vec){0};
 	transposed(q, j, &op->qkv, t, head);
+	fetch(&op->out, t.start, t.len, head * size, size);
+	const tile next = ((const tile *)op->f.tiles)[(task + 1) % op->f.tile_count];
+	fetch(&op->qkv, next.start, next.len, (task + 1) / op->f.tile_count * size, size);
 
 	int started = 0;
 	for (keys k = {t.segment}; next_keys(j, t, &k); started = 1) {

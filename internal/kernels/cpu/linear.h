@@ -17,18 +17,24 @@ typedef struct {
 } gemm;
 
 // finish_as turns a tile's sums into output. gate holds the other half's sums.
-INLINE void finish_as(const gemm *g, const vec *sums, const vec *gate, long r0, long rows, long c, int act, int narrow_out) {
-	const mat out = *g->out;
-	const row bias = row_of(g->bias, 0, c);
-	const long cols = least(out.cols - c, TILE_COLS);
-	for (long i = 0, v = 0; i < cols; i += LANES, v++) {
-		const vec shift = load_optional(bias, i, cols - i), gated_shift = gate ? load_optional(bias, out.cols + i, LANES) : shift;
-		for (long r = 0; r < rows; r++) {
-			row to = {row_of(&out, r0 + r, c).at, narrow_out};
+INLINE void finish_as(const gemm *g, const vec *sums, const vec *gate, long r0, long rows, long c, long cols, int act, int narrow_out) {
+	const row bias = {row_of(g->bias, 0, c).at, 0};
+	const long step = g->out->stride;
+	const float alpha = g->alpha;
+	const int add = g->add;
+	vec shift[TILE_VECTORS], gated_shift[TILE_VECTORS];
+	UNROLL for (long i = 0, v = 0; v < TILE_VECTORS; i += LANES, v++) {
+		shift[v] = load_optional(bias, i, cols - i);
+		gated_shift[v] = gate ? load_optional(bias, g->out->cols + i, cols - i) : shift[v];
+	}
+	row to = {row_of(g->out, r0, c).at, narrow_out};
+	for (long r = 0; r < rows; r++, to.at = address(to, step)) {
+		UNROLL for (long i = 0, v = 0; v < TILE_VECTORS; i += LANES, v++) {
+			if (i >= cols) break;
 			vec x = sums[r * TILE_VECTORS + v];
-			if (gate) x = activation(act, gate[r * TILE_VECTORS + v] + shift, narrow_out) * (x + gated_shift);
-			else if (act != IDENTITY) x = activation(act, x + shift, narrow_out);
-			else x = g->alpha * x + (g->add ? load(to, i, cols - i) : shift);
+			if (gate) x = activation(act, gate[r * TILE_VECTORS + v] + shift[v], narrow_out) * (x + gated_shift[v]);
+			else if (act != IDENTITY) x = activation(act, x + shift[v], narrow_out);
+			else x = alpha * x + (add ? load(to, i, cols - i) : shift[v]);
 			store(to, i, cols - i, x);
 		}
 	}
@@ -36,11 +42,13 @@ INLINE void finish_as(const gemm *g, const vec *sums, const vec *gate, long r0, 
 
 // finish picks a loop with no choices left in it for the common cases.
 static void finish(const gemm *g, const vec *sums, const vec *gate, long r, long rows, long c) {
-#define FINISH(gate, act) g->out->bf16 ? finish_as(g, sums, gate, r, rows, c, act, 1) : finish_as(g, sums, gate, r, rows, c, act, 0)
-	if (!gate && g->act == IDENTITY) FINISH(NULL, IDENTITY);
-	else if (!gate && g->act == GELU) FINISH(NULL, GELU);
-	else if (gate && g->act == SILU) FINISH(gate, SILU);
-	else finish_as(g, sums, gate, r, rows, c, g->act, g->out->bf16);
+#define FINISH_AS(gate, act, narrow_out) finish_as(g, sums, gate, r, rows, c, TILE_COLS, act, narrow_out)
+#define FINISH(gate, act) g->out->bf16 ? FINISH_AS(gate, act, 1) : FINISH_AS(gate, act, 0)
+	const long cols = least(g->out->cols - c, TILE_COLS);
+	if (cols == TILE_COLS && !gate && g->act == IDENTITY) FINISH(NULL, IDENTITY);
+	else if (cols == TILE_COLS && !gate && g->act == GELU) FINISH(NULL, GELU);
+	else if (cols == TILE_COLS && gate && g->act == SILU) FINISH(gate, SILU);
+	else finish_as(g, sums, gate, r, rows, c, cols, g->act, g->out->bf16);
 }
 
 // panel computes rows r0 to r1 against the weight's columns from column on.
@@ -66,6 +74,7 @@ static void panel(const gemm *g, vec *sums, const vec *gate, long r0, long r1, l
 			// When one block is the whole depth, every tile can use the same hot sums.
 			p.c = sums + (done && step == depth ? 0 : (r - r0) * TILE_VECTORS);
 			p.ahead = i % 2 && i / 2 < TILE_VECTORS ? ahead + i / 2 * p.b_vector : NULL;
+			if (done && last) fetch(g->out, r, rows, c, vectors * LANES);
 			multiply_tile(&p, rows, vectors);
 			if (done && last) finish(g, p.c, gate ? gate + (r - r0) * TILE_VECTORS : NULL, r, rows, c);
 		}

@@ -22,18 +22,23 @@ INLINE moments moments_of(row x, row delta, long cols, float eps, int rms) {
 // wide_row tells the compiler that a row is float32.
 INLINE row wide_row(const mat *m, long r) { return (row){row_of(m, r, 0).at, 0}; }
 
-ROW_OPERATION(norm, norm_op, in) {
+INLINE void norm_as(const norm_op op, long r, long cols, int bf16) {
 	const row in = wide_row(&op.in, r), sum = wide_row(&op.sum, r), wide_out = wide_row(&op.wide_out, r);
 	const row gain = wide_row(&op.p.gain, 0), bias = wide_row(&op.p.bias, 0);
-	const row delta = row_of(&op.delta, r, 0), out = row_of(&op.out, r, 0);
-	const moments m = moments_of(in, delta, op.in.cols, op.p.eps, op.p.rms);
-	EACH_VECTOR(op.in.cols) {
+	const row delta = {row_of(&op.delta, r, 0).at, bf16}, out = {row_of(&op.out, r, 0).at, bf16};
+	const moments m = moments_of(in, delta, cols, op.p.eps, op.p.rms);
+	EACH_VECTOR(cols) {
 		vec x = load(in, i, n) + load_optional(delta, i, n);
 		vec y = (x - m.mean) * m.scale * load_optional(gain, i, n) + load_optional(bias, i, n);
 		store_optional(sum, i, n, x);
 		store_optional(out, i, n, y);
 		store_optional(wide_out, i, n, y);
 	}
+}
+
+ROW_OPERATION(norm, norm_op, in) {
+	if (op.delta.bf16 || op.out.bf16) norm_as(op, r, op.in.cols, 1);
+	else norm_as(op, r, op.in.cols, 0);
 }
 
 // standardized_backward sets both results, either optional, to extra plus the

@@ -12,8 +12,17 @@ INLINE uvec load_units(row r, long i, long n, int bf16) {
 // strip_from_rows makes a strip whose lanes are rows r to r+n of m, and whose
 // depth is columns c to c+depth. Missing lanes are zero. Units are step apart.
 static void strip_from_rows(uvec *strip, long step, const mat *m, long r, long n, long c, long depth, int bf16) {
-	const long size = units(depth, bf16);
-	for (long k = 0; k < size; k += LANES) {
+	const long size = units(depth, bf16), stride = m->stride;
+	const row first = row_of(m, r, c);
+	long k = 0;
+	// Whole blocks that need no conversion stay in registers.
+	for (; m->bf16 == bf16 && (k + LANES) << bf16 <= depth; k += LANES) {
+		uvec block[LANES];
+		UNROLL for (int i = 0; i < LANES; i++) block[i] = i < n ? (uvec)*(loose_vec *)address(first, i * stride + (k << bf16)) : (uvec){0};
+		transpose(block);
+		UNROLL for (int i = 0; i < LANES; i++) strip[(k + i) * step] = block[i];
+	}
+	for (; k < size; k += LANES) {
 		uvec block[LANES];
 		const long done = k << bf16;
 		UNROLL for (int i = 0; i < LANES; i++)
@@ -26,7 +35,12 @@ static void strip_from_rows(uvec *strip, long step, const mat *m, long r, long n
 // strip_from_columns makes a strip whose lanes are columns c to c+n, and whose
 // depth is rows r to r+depth.
 static void strip_from_columns(uvec *strip, long step, const mat *m, long r, long depth, long c, long n, int bf16) {
-	for (long k = 0; k < depth; k += 1 + bf16, strip += step) {
+	const long stride = m->stride;
+	long k = 0;
+	if (m->bf16 && bf16 && n >= LANES)
+		for (const uint16_t *p = (uint16_t *)row_of(m, r, c).at; k + 1 < depth; k += 2, p += 2 * stride, strip += step)
+			*strip = (uvec)widen(*(loose_hvec *)p) >> 16 | (uvec)widen(*(loose_hvec *)(p + stride));
+	for (; k < depth; k += 1 + bf16, strip += step) {
 		vec x = load(row_of(m, r + k, c), 0, n);
 		*strip = !bf16 ? (uvec)x : pair(x, k + 1 < depth ? load(row_of(m, r + k + 1, c), 0, n) : (vec){0});
 	}
@@ -34,11 +48,21 @@ static void strip_from_columns(uvec *strip, long step, const mat *m, long r, lon
 
 // rows_from_strip is strip_from_rows backwards, for sums, scaled by lane.
 static void rows_from_strip(const mat *m, long r, long n, long c, long depth, const vec *strip, long step, vec scale) {
-	for (long k = 0; k < depth; k += LANES) {
+	const row first = row_of(m, r, c);
+	const long stride = m->stride;
+	long k = 0;
+	// Pairing first halves the transposing.
+	for (; first.bf16 && k + 2 * LANES <= depth; k += 2 * LANES) {
+		uvec block[LANES];
+		UNROLL for (int i = 0; i < LANES; i++) block[i] = pair(strip[(k + 2 * i) * step] * scale, strip[(k + 2 * i + 1) * step] * scale);
+		transpose(block);
+		UNROLL for (int i = 0; i < LANES; i++) if (i < n) *(loose_vec *)address(first, i * stride + k) = (vec)block[i];
+	}
+	for (; k < depth; k += LANES) {
 		uvec block[LANES];
 		UNROLL for (int i = 0; i < LANES; i++) block[i] = (uvec)(strip[(k + i) * step] * scale);
 		transpose(block);
-		UNROLL for (int i = 0; i < LANES; i++) if (i < n) store(row_of(m, r + i, c), k, LANES, (vec)block[i]);
+		UNROLL for (int i = 0; i < LANES; i++) if (i < n) store(first, i * stride + k, LANES, (vec)block[i]);
 	}
 }
 

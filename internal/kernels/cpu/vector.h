@@ -174,6 +174,15 @@ INLINE void store_optional(row r, long i, long n, vec v) {
 	if (r.at) store(r, i, n, v);
 }
 
+// fetch starts bringing n elements of each of some rows toward the cache. The
+// hardware finds streams by itself, but not a few lines from each of many rows.
+INLINE void fetch(const mat *m, long r, long rows, long c, long n) {
+	const long step = m->stride << (m->bf16 ? 1 : 2), bytes = n << (m->bf16 ? 1 : 2);
+	const char *p = row_of(m, r, c).at;
+	for (; rows > 0; rows--, p += step)
+		for (long i = 0; i < bytes; i += 64) __builtin_prefetch(p + i, 0, 2);
+}
+
 // take carves vectors off a thread's scratch memory.
 INLINE void *take(void **scratch, long vectors) {
 	vec *p = *scratch;
