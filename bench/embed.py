@@ -1,22 +1,26 @@
-"""Embed Django's functions beside sentence-transformers and, for MiniLM in f32, ONNX Runtime."""
+"""Embed Django's functions beside sentence-transformers and, for MiniLM, ONNX Runtime, OpenVINO and llama.cpp.
+
+A peer that is not installed is left out, and named.
+"""
 
 import argparse
 import importlib.util
+import shutil
 import tempfile
-from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import embed_peers as peers
 import harness
 import numpy as np
 import shapes
-from sentence_transformers import SentenceTransformer
 
-MINILM, MINILM_ONNX = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
 # A GPU makes vectors about as fast as they can be printed, so JSONL is only for a host with no pyarrow.
 OUTPUT = "vectors.parquet" if importlib.util.find_spec("pyarrow") else "vectors.jsonl"
-Encoder = Callable[[list[str], int], Any]
+# Both sides round, so they may be twice as far apart as either is from f32. llama.cpp's GELU is a table in f16.
+LEAST_COSINE = {"f32": 0.9999, "bf16": 0.996, "int8": 0.9}
 
 
 def read_vectors(path: Path) -> Any:
@@ -27,82 +31,74 @@ def read_vectors(path: Path) -> Any:
     return np.stack(pyarrow.parquet.read_table(path)["embedding"].to_numpy())
 
 
-def sentence_transformers(model: str, dtype: str, device: str) -> Encoder:
-    loaded = SentenceTransformer(model, device=device, model_kwargs={"dtype": harness.DTYPES[dtype]})
-    return lambda texts, size: loaded.encode(texts, batch_size=size, convert_to_tensor=True).float().cpu().numpy()
+def cosines(ours: Any, theirs: Any) -> Any:
+    return (ours * theirs).sum(axis=1) / np.linalg.norm(theirs, axis=1)
 
 
-def onnx_runtime() -> Encoder:
-    """MiniLM's export, fully optimized, in batches sorted by their exact length."""
-    import onnxruntime
-    import torch
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(hf_hub_download(MINILM_ONNX, "onnx/model.onnx"), options)
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
-    tokenizer.enable_truncation(256)
-    tokenizer.no_padding()
-
-    def encode(texts: list[str], size: int) -> Any:
-        rows = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
-        order, vectors = np.argsort([-len(row) for row in rows]), np.empty((len(rows), 384), np.float32)
-        for batch in np.split(order, range(size, len(order), size)):
-            ids = np.array([rows[i] + [0] * (len(rows[batch[0]]) - len(rows[i])) for i in batch])
-            mask = (ids > 0).astype(np.int64)
-            states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
-            vectors[batch] = np.einsum("bt,btd->bd", mask.astype(np.float32), states)
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-    return encode
+def open_peers(args: argparse.Namespace, model: str, dtype: str, scratch: Path, stack: ExitStack) -> dict[str, peers.Encoder]:
+    found = {}
+    if dtype != "int8":
+        found["sentence-transformers"] = peers.sentence_transformers(model, dtype, args.peer_device)
+    if (model, args.device) != (peers.MINILM, "cpu"):
+        return found
+    if dtype != "bf16":
+        found["ONNX Runtime"] = peers.onnx_runtime(dtype)
+    if importlib.util.find_spec("openvino"):
+        found |= {f"OpenVINO for {hint.lower()}": peers.openvino(dtype, hint) for hint in ("LATENCY", "THROUGHPUT")}
+    else:
+        print("OpenVINO is left out: install bench/requirements-embed.txt")
+    if (server := shutil.which("llama-server")) and importlib.util.find_spec("gguf"):
+        found["llama.cpp"] = stack.enter_context(peers.llama_cpp(server, dtype, scratch))
+    else:
+        print("llama.cpp is left out: install bench/requirements-embed.txt, and put llama-server on PATH")
+    return found
 
 
-def compare(args: argparse.Namespace, model: str, dtype: str, scratch: Path) -> None:
+def compare(args: argparse.Namespace, model: str, dtype: str, scratch: Path, others: dict[str, peers.Encoder]) -> tuple[float, Any]:
+    """Print a line for each side, and return our tokens a second and our vectors."""
     texts = args.all_functions[: args.functions]
-    peers = {"sentence-transformers": sentence_transformers(model, dtype, args.peer_device)}
-    if (model, dtype, args.device) == (MINILM, "f32", "cpu"):
-        peers["ONNX Runtime"] = onnx_runtime()
-    sizes = args.batch_sizes or ([1, 8, 16, 32, 64] if args.device == "cpu" else [32, 128, 256])
+    sizes = args.batch_sizes or ([1, 8, 32] if args.device == "cpu" else [32, 128, 256])
     # A band of the texts by length, so that its batches are padded as little as the whole run's.
     by_length = sorted(texts, key=len)[len(texts) * 2 // 3 :]
-    sample = by_length[: max(len(texts) // 8, max(sizes))]
-    chosen = {name: harness.fastest(sizes, partial(encode, sample)) for name, encode in peers.items()}
+    sample = by_length[: max(len(texts) // 16, max(sizes))]
+    chosen = {name: harness.fastest(sizes, partial(encode, sample)) for name, encode in others.items()}
 
     whole = harness.write_rows(scratch / "whole.jsonl", ({"text": text} for text in texts))
     one_row, output = harness.write_rows(scratch / "one.jsonl", [{"text": "pass"}]), scratch / OUTPUT
-    seconds, cosines = dict.fromkeys(["batchd", *peers], float("inf")), {}
+    seconds, least = dict.fromkeys(["batchd", *others], float("inf")), {}
     for _ in range(args.rounds):
         took, summary = harness.our_seconds(args, whole, one_row, "embed", "--model", model, "--dtype", dtype, "-o", output)
         seconds["batchd"], vectors = min(seconds["batchd"], took), read_vectors(output)
-        for name, encode in peers.items():
-            took, theirs = harness.timed(partial(encode, texts, chosen[name]))
-            seconds[name] = min(seconds[name], took)
-            cosines[name] = ((vectors * theirs).sum(axis=1) / np.linalg.norm(theirs, axis=1)).min()
+        for name, encode in others.items():
+            # A peer that took twice the time of the best is not timed again.
+            if name not in least or seconds[name] < 2 * min(seconds[other] for other in others):
+                took, theirs = harness.timed(partial(encode, texts, chosen[name]))
+                seconds[name], least[name] = min(seconds[name], took), cosines(vectors, theirs).min()
     tokens = summary["input_tokens"]
-    for name in peers:
+    print(f"embed {Path(model).name} {dtype}, {len(texts)} functions, {tokens} tokens: {tokens / seconds['batchd']:,.0f} tokens/s")
+    for name in others:
         print(
-            f"embed {Path(model).name} {dtype}, {len(texts)} functions, {tokens} tokens:"
-            f" {tokens / seconds['batchd']:,.0f} tokens/s;"
-            f" {name} {tokens / seconds[name]:,.0f} at batch {chosen[name]}; {seconds[name] / seconds['batchd']:.2f}x;"
-            f" least cosine {cosines[name]:.6f}",
+            f"  {name} {tokens / seconds[name]:,.0f} at batch {chosen[name]}; {seconds[name] / seconds['batchd']:.2f}x;"
+            f" least cosine {least[name]:.6f}",
             flush=True,
         )
-        # In bf16 both sides round, so they may be twice as far apart as either is from f32.
-        harness.require(cosines[name] >= (0.99999 if dtype == "f32" else 0.996), f"cosine {cosines[name]}")
+        harness.require(least[name] >= LEAST_COSINE[dtype], f"cosine {least[name]}")
+    return tokens / seconds["batchd"], vectors
 
 
 def main() -> None:
     p = harness.parser(__doc__)
     p.add_argument("--shape", choices=["minilm", "qwen3", "coderank"], default="minilm", help="only minilm has real weights")
-    p.add_argument("--dtypes", choices=list(harness.DTYPES), nargs="+", default=list(harness.DTYPES))
+    p.add_argument("--dtypes", choices=list(LEAST_COSINE), nargs="+", help="default: all that the device has")
     p.add_argument("--functions", type=int, default=2000)
     args = harness.parse(p)
-    model = MINILM if args.shape == "minilm" else str(shapes.seeded(args.inputs, args.shape, args.layers))
-    for dtype in args.dtypes:
-        with tempfile.TemporaryDirectory() as scratch:
-            compare(args, model, dtype, Path(scratch))
+    model = peers.MINILM if args.shape == "minilm" else str(shapes.seeded(args.inputs, args.shape, args.layers))
+    results = {}
+    for dtype in args.dtypes or (LEAST_COSINE if args.device == "cpu" else harness.DTYPES):
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+            results[dtype] = compare(args, model, dtype, Path(folder), open_peers(args, model, dtype, Path(folder), stack))
+    if "bf16" in results and "int8" in results:
+        print(f"int8 is {results['int8'][0] / results['bf16'][0]:.2f}x our bf16")
 
 
 if __name__ == "__main__":

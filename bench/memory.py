@@ -5,7 +5,7 @@ from pathlib import Path
 
 import harness
 import shapes
-from embed import MINILM
+from embed_peers import MINILM
 from huggingface_hub import hf_hub_download
 
 

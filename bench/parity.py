@@ -18,7 +18,7 @@ EMBEDDERS = [
     "HuggingFaceTB/SmolLM2-135M-Instruct",
 ]
 RERANKERS = ["cross-encoder/ms-marco-MiniLM-L6-v2"]
-LEAST_COSINE, LARGEST_GAP = {"f32": 0.99999, "bf16": 0.999}, {"f32": 1e-4, "bf16": 2e-2}
+LEAST_COSINE, LARGEST_GAP = {"f32": 0.99999, "bf16": 0.999, "int8": 0.99}, {"f32": 1e-4, "bf16": 2e-2, "int8": 4e-2}
 F32 = {"dtype": torch.float32}
 
 
@@ -38,9 +38,10 @@ def check_embedder(args: argparse.Namespace, model: str, scratch: Path) -> bool:
         torch.tensor(peer.encode(texts, batch_size=4)),
         harness.write_rows(scratch / "rows.jsonl", ({"text": t} for t in texts)),
     )
-    cosines = {d: torch.cosine_similarity(our_values(args, "embed", model, rows, d).double(), want).min() for d in LEAST_COSINE}
-    print(f"{model}: least cosine", ", ".join(f"{value:.7f} in {dtype}" for dtype, value in cosines.items()), flush=True)
-    return all(cosines[dtype] >= least for dtype, least in LEAST_COSINE.items())
+    cosines = {d: torch.cosine_similarity(our_values(args, "embed", model, rows, d).double(), want) for d in LEAST_COSINE}
+    figures = (f"{values.min():.7f} ({values.mean():.7f}) in {dtype}" for dtype, values in cosines.items())
+    print(f"{model}: least (mean) cosine", ", ".join(figures), flush=True)
+    return all(cosines[dtype].min() >= least for dtype, least in LEAST_COSINE.items())
 
 
 def check_reranker(args: argparse.Namespace, model: str, scratch: Path) -> bool:

@@ -210,3 +210,16 @@ func TestOnlyABidirectionalDecodersFirstStateSeesTheLastToken(t *testing.T) {
 		}
 	}
 }
+
+func TestInt8IsOnlyForInferenceOnTheCPU(t *testing.T) {
+	if _, err := engine.Start(t.Context(), engine.Devices{Device: "cuda:0", DType: "int8"}); err == nil || !strings.Contains(err.Error(), "only on the CPU") {
+		t.Errorf("on a GPU: %v", err)
+	}
+	e := open(t, engine.Devices{DType: "int8"}, engine.Options{Task: engine.Rerank, Model: parity.Tiny(t, "qwen3-rerank")})
+	if got := e.Recipe().DType; got != "int8" {
+		t.Errorf("the recipe, which keys the cache, says %s", got)
+	}
+	if err := e.Train(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "train with --dtype auto") {
+		t.Errorf("training: %v", err)
+	}
+}

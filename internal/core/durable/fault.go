@@ -28,12 +28,21 @@ func step(op, path string, do func() error) error {
 type checkedWriter struct {
 	file *os.File
 	path string
+	// The disk has been asked for the bytes before started.
+	started, written int64
 }
 
-func (w checkedWriter) Write(p []byte) (n int, err error) {
+// writebackBytes bounds what a large file's last sync has left to write.
+const writebackBytes = 8 << 20
+
+func (w *checkedWriter) Write(p []byte) (n int, err error) {
 	err = step("write", w.path, func() error {
 		n, err = w.file.Write(p)
 		return err
 	})
+	if w.written += int64(n); w.written-w.started >= writebackBytes {
+		startWriteback(w.file, w.started, w.written-w.started)
+		w.started = w.written
+	}
 	return n, err
 }
