@@ -36,7 +36,7 @@ func createIn(dir, path string) (*File, error) {
 	if err != nil {
 		return nil, writeError(path, err)
 	}
-	return &File{path, temp, bufio.NewWriterSize(checkedWriter{temp, path}, 64<<10)}, nil
+	return &File{path, temp, bufio.NewWriterSize(&checkedWriter{file: temp, path: path}, 64<<10)}, nil
 }
 
 func (f *File) Write(p []byte) (int, error) {
