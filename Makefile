@@ -1,15 +1,14 @@
 # The README names the targets; mk/ holds those of the optional parts.
-PREFIX ?= $(HOME)/.local
 # A Python with bench/requirements.txt installed. Only benchmarks need it.
 PYTHON ?= python3
 
 .DEFAULT_GOAL := build
-.PHONY: build test test-arm lint bench install clean
+.PHONY: build test test-arm lint bench clean
 
 include $(wildcard mk/*.mk)
 
 build:
-	go build -o bin/ ./cmd/batchd ./cmd/trainer
+	go build -ldflags '-X batchd/internal/app/cli.release=$(VERSION)' -o bin/ ./cmd/batchd ./cmd/trainer
 
 test:
 	go test $(TESTFLAGS) ./...
@@ -38,10 +37,6 @@ bench: build build/bench/texts.json
 	$(PYTHON) bench/memory.py
 	$(PYTHON) bench/daemon.py
 	$(PYTHON) bench/daemon.py overhead mixed scale --device modelled:1x400000
-
-install: build
-	install -d "$(PREFIX)/bin"
-	install -m 755 bin/* "$(PREFIX)/bin/"
 
 clean:
 	rm -rf bin build dist

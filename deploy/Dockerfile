@@ -15,7 +15,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN make install install-swift PREFIX=/out WITH_CUDA=${WITH_CUDA}
+RUN make swift install PREFIX=/out WITH_CUDA=${WITH_CUDA}
 
 FROM ${BASE}
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates git tini \

@@ -23,9 +23,9 @@ SIM_TRAINING ?= TestGradientsMatchPEFT|TestLossesMatchPyTorch/bert-rerank/pointw
 cuda: $(GPU_DEPS) ## Build the GPU worker, bin/batchd-cuda
 	$(GPU_ENV) go build -tags gpu -o bin/batchd-cuda ./cmd/batchd-cuda
 
-# build, and so demo and install, include the worker where there is a driver.
+# build, and so demo and install, include the worker where there is a driver, or it was built before.
 # WITH_CUDA=1 or 0 decides otherwise.
-WITH_CUDA ?= $(if $(wildcard /dev/nvidiactl /usr/lib/wsl/lib/libcuda.so.1)$(shell command -v nvidia-smi),1,0)
+WITH_CUDA ?= $(if $(wildcard bin/batchd-cuda /dev/nvidiactl /usr/lib/wsl/lib/libcuda.so.1)$(shell command -v nvidia-smi),1,0)
 build: $(if $(filter 1,$(WITH_CUDA)),cuda)
 
 sim: $(SIM_DIR)/libcuda.so.1 $(SIM_DIR)/libcublas.so.12 ## Build the CUDA simulator into build/sim

@@ -5,7 +5,7 @@ SWIFT_SHA256 := abd89284f1b0f1375ba5efaa9ddf99ad4b16ac91fc7751ef10c5f013cca06f8c
 SWIFT_GRAMMAR := build/grammars/libtree-sitter-swift.so
 SWIFT_WORK := build/grammars/swift
 
-.PHONY: swift install-swift
+.PHONY: swift
 swift: $(SWIFT_GRAMMAR)
 
 $(SWIFT_GRAMMAR):
@@ -13,8 +13,6 @@ $(SWIFT_GRAMMAR):
 	cd $(SWIFT_WORK) && npm pack --silent --ignore-scripts tree-sitter-swift@$(SWIFT_VERSION)
 	cd $(SWIFT_WORK) && echo "$(SWIFT_SHA256)  tree-sitter-swift-$(SWIFT_VERSION).tgz" | sha256sum -c -
 	cd $(SWIFT_WORK) && tar xzf *.tgz --strip-components=2 package/src
+	tar xzf $(SWIFT_WORK)/*.tgz -C $(@D) --strip-components=1 package/LICENSE
 	$(CC) -shared -fPIC -O1 -I$(SWIFT_WORK) $(SWIFT_WORK)/parser.c $(SWIFT_WORK)/scanner.c -o $@
 	rm -r $(SWIFT_WORK)
-
-install-swift: $(SWIFT_GRAMMAR)
-	install -D -m 644 $< $(PREFIX)/lib/batchd/$(notdir $<)

@@ -21,8 +21,14 @@ func versionCommand() *cobra.Command {
 	}
 }
 
-// version is the tag or commit that the go command recorded in the program.
+// release is set by make, which knows the version of a source archive too.
+var release string
+
+// version is the release, or else what the go command recorded in the program.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}

@@ -34,6 +34,9 @@ for file in "$from"/libonnxruntime*; do
 	*) mv "$file" "$work/lib/" ;;
 	esac
 done
+for file in "$from"/../LICENSE "$from"/../ThirdPartyNotices.txt; do
+	[ ! -e "$file" ] || mv "$file" "$work/lib/" # only pip's package has them
+done
 echo "$version $flavour" >"$work/lib/version"
 rm -rf "$dir"
 mv "$work/lib" "$dir"
