@@ -48,5 +48,6 @@ func ExampleReranker() {
 		fmt.Printf("%.2f %s\n", s.Value, documents[i])
 	}
 	// Output:
-	// 0.00
+	// 0.75 def total(cart): return sum(cart)
+	// 0.76 import os
 }
