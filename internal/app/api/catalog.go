@@ -64,7 +64,7 @@ func openCatalog(ctx context.Context, r *engine.Runtime, values []string) (c cat
 			return nil, kinds.Invalid("two models are called %s; give one another with ,name=NAME", name)
 		}
 		m := &served{name: name}
-		if m.Engine, err = openForTask(ctx, r, o); err != nil {
+		if m.Engine, err = r.OpenForTask(ctx, o); err != nil {
 			return nil, err
 		}
 		if m.raw = m.Engine; m.Spec.Normalize {
@@ -73,37 +73,13 @@ func openCatalog(ctx context.Context, r *engine.Runtime, values []string) (c cat
 				return nil, err
 			}
 		}
-		if err := m.try(ctx); err != nil {
+		// A model that cannot run stops the start, and the first request does not wait for its weights.
+		if err := m.Warm(ctx); err != nil {
 			return nil, fmt.Errorf("model %s: %w", name, err)
 		}
 		c = append(c, m)
 	}
 	return c, nil
-}
-
-// openForTask lets the model's files say what it is for, if the flag does not.
-func openForTask(ctx context.Context, r *engine.Runtime, o engine.Options) (*engine.Engine, error) {
-	if o.Task != "" {
-		return r.Open(ctx, o)
-	}
-	o.Task = engine.Embed
-	e, err := r.Open(ctx, o)
-	if err != nil || !e.Scores() {
-		return e, err
-	}
-	o.Task = engine.Rerank
-	return r.Open(ctx, o)
-}
-
-// try loads the weights, so that a model which cannot run stops the start, and
-// the first request does not wait for them.
-func (m *served) try(ctx context.Context) (err error) {
-	if m.Spec.Rerank {
-		_, err = m.Logits(ctx, "", engine.Query{Text: "a", Documents: []string{"a"}}, engine.CutEnd)
-	} else {
-		_, err = m.EmbedAll(ctx, "", []engine.Input{{Text: "a"}}, engine.CutEnd)
-	}
-	return err
 }
 
 // find takes "" for any name, or any task.

@@ -44,6 +44,7 @@ func Batchd() *cobra.Command {
 		mcpCommand(),
 		serveCommand(),
 		jobsCommand(),
+		tuneCommand(),
 		cacheCommand(),
 		downloadCommand(),
 		doctorCommand(),

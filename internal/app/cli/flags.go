@@ -23,6 +23,19 @@ func (c *count) Set(text string) error {
 	return nil
 }
 
+// upTo is a count with a limit.
+type upTo struct {
+	*count
+	limit count
+}
+
+func (u upTo) Set(text string) error {
+	if err := u.count.Set(text); err != nil || *u.count > u.limit {
+		return fmt.Errorf("give a whole number from 1 to %d", u.limit)
+	}
+	return nil
+}
+
 // choice is a flag that takes one of a few words, in either letter case.
 type choice struct {
 	value   *string

@@ -8,6 +8,7 @@ import (
 
 	"batchd/internal/app/engine"
 	"batchd/internal/app/kinds"
+	"batchd/internal/app/sched"
 )
 
 const (
@@ -31,6 +32,8 @@ func addDeviceFlags(cmd *cobra.Command, d *engine.Devices) {
 	flags.Var(newChoice(&d.Backend, "auto", "native", "onnx"), "backend", "auto, native or onnx")
 	flags.Var((*count)(&d.Threads), "threads", "CPU threads for the model (default: the CPUs allotted), or requests at once to an endpoint (default: 8)")
 	flags.Var((*count)(&d.BatchTokens), "batch-tokens", "tokens in a batch (default: the device's choice)")
+	flags.Var(upTo{(*count)(&d.InFlight), sched.MaxInFlight}, "in-flight", "batches that a device has at once (default: 2)")
+	flags.BoolVar(&d.NoTuning, "no-tuning", false, "ignore the settings that 'batchd tune' has saved")
 }
 
 // addEmbedderFlags adds the flags that shape vectors.
@@ -52,10 +55,14 @@ type localModels struct {
 	err     error
 }
 
-func (m *localModels) Open(ctx context.Context, o engine.Options) (kinds.Model, error) {
+func (m *localModels) start(ctx context.Context) error {
 	m.once.Do(func() { m.runtime, m.err = engine.Start(ctx, m.devices) })
-	if m.err != nil {
-		return nil, m.err
+	return m.err
+}
+
+func (m *localModels) Open(ctx context.Context, o engine.Options) (kinds.Model, error) {
+	if err := m.start(ctx); err != nil {
+		return nil, err
 	}
 	e, err := m.runtime.Open(ctx, o)
 	if err != nil {

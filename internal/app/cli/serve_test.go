@@ -102,6 +102,7 @@ func serve(ts *testscript.TestScript, _ bool, flags []string) {
 		ts.Fatalf("%s", p)
 	}
 	ts.Setenv("BATCHD_SERVER", "http://"+match[1])
+	ts.Check(os.WriteFile(filepath.Join(work, "serve.log"), []byte(p.String()), 0o600)) // up to here
 }
 
 // capture is the command "capture NAME", which sets a variable to the last standard output.

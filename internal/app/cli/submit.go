@@ -107,8 +107,8 @@ func (f *jobFlags) request(cmd *cobra.Command, spec kinds.Spec) (queue.Request, 
 		return queue.Request{}, usagef("--detach leaves no summary to write; give --summary to `batchd jobs wait`")
 	}
 	device, list, _ := strings.Cut(f.devices.Device, ":")
-	if list != "" || f.devices.Threads > 0 || f.devices.BatchTokens > 0 {
-		commandConsole(cmd).logf("the daemon chooses its own GPUs, --threads and --batch-tokens")
+	if list != "" || f.devices.Threads > 0 || f.devices.BatchTokens > 0 || f.devices.InFlight > 0 || f.devices.NoTuning {
+		commandConsole(cmd).logf("the daemon chooses its own GPUs, --threads, --batch-tokens, --in-flight and tuning")
 	}
 	if f.containers > 0 {
 		commandConsole(cmd).logf("the daemon has its own number of --containers")

@@ -19,6 +19,9 @@ type Devices struct {
 	Backend     string // auto, native or onnx
 	Threads     int    // 0: the CPUs allotted
 	BatchTokens int    // 0: the device's choice
+	InFlight    int    // 0: the scheduler's choice
+	// NoTuning ignores the settings that tune has saved, which otherwise replace the zeros above.
+	NoTuning bool
 	// Logf receives notices, such as why there is no GPU. It may be nil.
 	Logf func(format string, args ...any) `json:"-"`
 }

@@ -48,6 +48,9 @@ func (r *Runtime) startGPUs(ctx context.Context, ordinals []int) error {
 		return fmt.Errorf("there is no GPU %d; the visible ones are numbered from 0 to %d, after CUDA_VISIBLE_DEVICES", last, len(found.GPUs)-1)
 	}
 	r.workers, r.gpus, err = r.supervise(ctx, ordinals, func(ordinal int) worker.Command { return found.Command(ordinal, r.dtype) })
+	for _, ordinal := range r.gpus {
+		r.cards = append(r.cards, found.GPUs[ordinal].Name)
+	}
 	return err
 }
 

@@ -24,9 +24,12 @@ const numerics = 1
 type Engine struct {
 	*models.Model
 	recipe    Recipe
+	runtime   *Runtime
 	scheduler *sched.Scheduler
-	queued    *sched.Model
-	usage     sched.Usage
+	// queued is untuned with its settings, of which announce tells the user.
+	queued, untuned *sched.Model
+	announce        func()
+	usage           sched.Usage
 }
 
 // Open finds or downloads a model and checks its files. The weights reach a
@@ -44,14 +47,30 @@ func (r *Runtime) Open(ctx context.Context, o Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{
-		Model: m, scheduler: scheduler, queued: describe(m, o, dtype),
+	e := &Engine{
+		Model: m, runtime: r, scheduler: scheduler, untuned: describe(m, o, dtype),
 		recipe: Recipe{
 			Numerics: numerics, Task: o.Task, Weights: m.Digests.Weights, Tokenizer: m.Digests.Tokenizer, Adapter: m.Digests.Adapter,
 			DType: dtype.String(), Backend: backend,
 			MaxTokens: m.Spec.MaxTokens, Pooling: m.Spec.Pooling, Dimensions: m.Spec.Dimensions, Normalize: m.Spec.Normalize,
 		},
-	}, nil
+	}
+	e.applyTuning(o.Model)
+	return e, nil
+}
+
+// OpenForTask is Open, and lets the model's files say what it is for if o does not.
+func (r *Runtime) OpenForTask(ctx context.Context, o Options) (*Engine, error) {
+	if o.Task != "" {
+		return r.Open(ctx, o)
+	}
+	o.Task = Embed
+	e, err := r.Open(ctx, o)
+	if err != nil || !e.Scores() {
+		return e, err
+	}
+	o.Task = Rerank
+	return r.Open(ctx, o)
 }
 
 // downloadLog reports each tenth of a large file.
@@ -140,6 +159,7 @@ func (e *Engine) run(ctx context.Context, n int, input func(i int) (models.Input
 	if tokenizers.Wait(); ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	e.announce()
 	outputs, err := e.scheduler.Run(ctx, e.queued, slices.DeleteFunc(sequences, func(s core.Sequence) bool { return len(s.Tokens) == 0 }), &e.usage)
 	if err != nil {
 		return nil, err

@@ -22,8 +22,11 @@ type Runtime struct {
 	dtype     core.DType
 	workers   []worker.Worker
 	scheduler *sched.Scheduler
-	// gpus has the ordinal of each worker, or is empty on the CPU.
-	gpus []int
+	// gpus has the ordinal of each worker, and cards its GPU's name. They are empty on the CPU.
+	gpus  []int
+	cards []string
+	// said holds the notices that are given only once.
+	said sync.Map
 	// modelled means that the workers only take time.
 	modelled bool
 
@@ -67,11 +70,11 @@ func Start(ctx context.Context, d Devices) (*Runtime, error) {
 		if d.DType == "auto" {
 			_, r.dtype = cpu.Features()
 		}
-		device, err := cpu.Open(r.dtype, d.Threads)
+		w, err := worker.NewCPU(d.Threads, func(threads int) (core.Device, error) { return cpu.Open(r.dtype, threads) })
 		if err != nil {
 			return nil, err
 		}
-		r.workers = []worker.Worker{worker.NewLocal(device)}
+		r.workers = []worker.Worker{w}
 	}
 	r.scheduler = r.newScheduler(r.workers)
 	return r, nil

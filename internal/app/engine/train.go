@@ -21,14 +21,14 @@ const (
 // Train lends use one training.Worker for each device, with e's model freshly
 // loaded and private to this run. If use fails because a worker was restarted
 // or lost, it is called again with the devices that are left, and should resume
-// from its checkpoint.
+// from its checkpoint. Tuned settings play no part.
 func (e *Engine) Train(ctx context.Context, use func(workers []training.Worker) error) error {
 	if e.recipe.DType == core.Int8.String() {
 		return errors.New("int8 is only for embedding and reranking; train with --dtype auto, f32 or bf16")
 	}
 	for restarts := 0; ; {
 		began := time.Now()
-		err := e.scheduler.Train(ctx, e.queued, func(seats []*sched.Seat) error {
+		err := e.scheduler.Train(ctx, e.untuned, func(seats []*sched.Seat) error {
 			workers := make([]training.Worker, len(seats))
 			for i, seat := range seats {
 				workers[i] = seat

@@ -126,14 +126,7 @@ func (c *tokenCounter) flush() {
 // offer keeps a uniform sample, in random order.
 func (c *tokenCounter) offer(text string) {
 	c.uncachedTexts++
-	i := c.random.IntN(c.uncachedTexts)
-	if len(c.sample) < sampleTexts {
-		c.sample = append(c.sample, text)
-		c.sample[len(c.sample)-1] = c.sample[i]
-	}
-	if i < sampleTexts {
-		c.sample[i] = text
-	}
+	c.sample = admit(c.sample, text, c.random.IntN(c.uncachedTexts), sampleTexts)
 }
 
 // measure returns the model's tokens a second. It first loads the weights, and

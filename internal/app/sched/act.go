@@ -74,7 +74,7 @@ func (s *Scheduler) startChange(c *change) {
 			return
 		}
 		began := time.Now()
-		limits, err := d.worker.Load(s.life, c.load.id, c.load.Spec)
+		limits, err := s.load(d.worker, c.load)
 		s.update(func() {
 			if d.changing = false; err != nil {
 				s.loadFailed(d, added, err)
@@ -102,6 +102,8 @@ func (s *Scheduler) loaded(d *device, r *replica, limits worker.Limits, took tim
 	}
 	if n := s.options.BatchTokens; n > 0 {
 		limits = worker.Limits{Preferred: n, Max: n}
+	} else if n := r.model.Settings.BatchTokens; n > 0 {
+		limits.Preferred = min(n, limits.Max)
 	}
 	now := time.Now()
 	r.ready, r.limits, r.loaded, r.loadedAt, r.used, r.cost = true, limits, limits, now, now, max(took, leastCost)

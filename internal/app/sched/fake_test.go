@@ -112,8 +112,8 @@ func (w *fake) work(id worker.ModelID, took time.Duration) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	m := w.loaded[id]
-	if m == nil || w.running == inFlight {
-		w.t.Errorf("a call of model %d, which is absent, or beyond the %d in flight", id, inFlight)
+	if m == nil || w.running == DefaultInFlight {
+		w.t.Errorf("a call of model %d, which is absent, or beyond the %d in flight", id, DefaultInFlight)
 		return errors.New("misused")
 	}
 	if w.calls++; w.losesAfter > 0 && w.calls > w.losesAfter {

@@ -121,7 +121,7 @@ func TestCancellingOrClosingEndsACallAtOnce(t *testing.T) {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}
 		time.Sleep(time.Minute)
-		if now := Observe(r.Scheduler); now.Devices[0].Batches != inFlight || now.Queues[bulkClass].Inputs != 0 {
+		if now := Observe(r.Scheduler); now.Devices[0].Batches != DefaultInFlight || now.Queues[bulkClass].Inputs != 0 {
 			t.Errorf("a cancelled call's work went on: %+v", now)
 		}
 		r.tasks.Go(func() {

@@ -10,8 +10,6 @@ import (
 )
 
 const (
-	// inFlight turns on a device let one be packed and sent while another runs.
-	inFlight = 2
 	// liveRun live batches in a row may pass other work, and then that gets one turn.
 	liveRun = 8
 	// A device waits for the next call of a training run that is owed time: one
@@ -60,9 +58,9 @@ type cut struct {
 // of devices, models and jobs, but not on how much is waiting.
 func decide(s *state, now time.Time) decision {
 	v := view{state: s, now: now}
-	for busy := range inFlight { // idle devices first
+	for busy := range MaxInFlight { // idle devices first
 		for _, d := range s.devices {
-			if d.busy != busy || !d.open() {
+			if d.busy != busy || !d.open() || !slices.ContainsFunc(d.copies, func(r *replica) bool { return busy < r.model.depth() }) {
 				continue
 			}
 			if t := v.nextTurn(d); t != nil {
@@ -121,6 +119,9 @@ func (v *view) nextTurn(d *device) *turn {
 	if live != nil && (other == nil || d.overtaken < liveRun) {
 		first = live
 	} else if other == nil || d.busy > 0 && !v.reached(d.liveAt.Add(headStart)) || live == nil && v.expectsTraining(d, other) {
+		return nil
+	}
+	if d.busy >= first.model.depth() {
 		return nil
 	}
 	t := &turn{device: d, model: first.model, overtakes: first == live && other != nil}

@@ -143,7 +143,7 @@ func TestTurns(t *testing.T) {
 			s.ask("j", 0, a, 25, 25, 25, 25)
 		}, "0 runs a j:2"},
 		{"an idle device goes before a busy one", 2, func(s *scene, a, _ *model) { both(s, a); s.put(a, 1, 0); s.devices[0].busy = 1 }, "1 runs a live:1"},
-		{"a full device takes nothing", 1, func(s *scene, a, _ *model) { both(s, a); s.devices[0].busy = inFlight }, "nothing"},
+		{"a full device takes nothing", 1, func(s *scene, a, _ *model) { both(s, a); s.devices[0].busy = DefaultInFlight }, "nothing"},
 		{"live calls pass bulk, and merge only with each other", 1, func(s *scene, a, _ *model) { both(s, a); s.ask("live", 0, a, 5) }, "0 runs a live:1 live:1"},
 		{"bulk gets a turn in a flood of live calls", 1, func(s *scene, a, _ *model) { both(s, a); s.devices[0].overtaken = liveRun }, "0 runs a j:1"},
 		{"bulk gives a live batch a head start", 1, func(s *scene, a, _ *model) {
@@ -172,7 +172,7 @@ func TestPlacement(t *testing.T) {
 	working := func(s *scene, m *model, used, age time.Duration, devices ...int) {
 		for _, d := range devices {
 			s.put(m, d, age)
-			s.devices[d].busy = inFlight
+			s.devices[d].busy = DefaultInFlight
 		}
 		s.ask("job of "+m.Name, used, m, 5000)
 	}

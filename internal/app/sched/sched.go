@@ -65,10 +65,13 @@ type Model struct {
 	// Share computes sequences' common prefixes once for each batch.
 	Share bool
 	models.Footprint
+	// Settings are set by With.
+	Settings Settings
 }
 
-// Usage counts finished sequences' tokens, and the rows that they took.
-type Usage struct{ InputTokens, ComputedTokens atomic.Int64 }
+// Usage counts finished sequences' tokens, and the rows that they took, and
+// the batches that had to be split for want of memory.
+type Usage struct{ InputTokens, ComputedTokens, Overflows atomic.Int64 }
 
 // Output is one sequence's values, or why it alone has none.
 type Output struct {

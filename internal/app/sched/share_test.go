@@ -63,7 +63,7 @@ func TestALiveCallWaitsOnlyForTheTurnsInFlight(t *testing.T) {
 			time.Sleep(batchTime + time.Duration(i)*batchTime/7)
 			began := time.Now()
 			r.mustRun(Live(r.ctx), m, 10)
-			if took := time.Since(began); took > inFlight*batchTime+10*tokenTime {
+			if took := time.Since(began); took > DefaultInFlight*batchTime+10*tokenTime {
 				t.Errorf("call %d took %v", i, took)
 			}
 		}

@@ -173,6 +173,7 @@ func (s *Scheduler) batchFailed(f *flight, err error) {
 	case full && len(f.items) > 1:
 		r.limit(min(r.limits.Max, f.total/2))
 		r.fitted = 0
+		first.call.usage.Overflows.Add(1)
 	case full:
 		s.finish(first, Output{Err: fmt.Errorf("its %d tokens do not fit on %s: %w; lower --max-tokens", f.total, d.worker.Name(), err)})
 		return

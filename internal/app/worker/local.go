@@ -42,14 +42,18 @@ func (w *Local) Name() string { return w.name }
 func (w *Local) Load(_ context.Context, id ModelID, spec models.Spec) (Limits, error) {
 	w.turn.Lock()
 	defer w.turn.Unlock()
+	return w.load(w.device, id, spec)
+}
+
+func (w *Local) load(d core.Device, id ModelID, spec models.Spec) (Limits, error) {
 	w.rest(nil) // so that what is free does not depend on the batches so far
-	free := w.device.Info().FreeBytes
-	n, err := models.Load(w.device, spec, slices.Collect(maps.Values(w.networks))...)
+	free := d.Info().FreeBytes
+	n, err := models.Load(d, spec, slices.Collect(maps.Values(w.networks))...)
 	if err != nil {
 		return Limits{}, err
 	}
 	w.networks[id] = n
-	info := w.device.Info()
+	info := w.device.Info() // the usual limits, whatever the threads
 	// Half, to leave room for other models and other programs.
 	fits := max(int(info.FreeBytes/2/n.BytesPerToken()), 1)
 	return Limits{Preferred: min(info.BatchTokens, fits), Max: min(sharedGrowth*info.BatchTokens, fits), FreeBytes: free}, nil

@@ -28,10 +28,17 @@ func NewONNX(d onnx.Device) (*ONNX, error) {
 func (w *ONNX) Name() string { return w.device.String() }
 
 // Load implements [Worker].
-func (w *ONNX) Load(_ context.Context, id ModelID, spec models.Spec) (Limits, error) {
+func (w *ONNX) Load(ctx context.Context, id ModelID, spec models.Spec) (Limits, error) {
+	return w.LoadWith(ctx, id, spec, w.device.Threads)
+}
+
+// LoadWith implements [Threaded].
+func (w *ONNX) LoadWith(_ context.Context, id ModelID, spec models.Spec, threads int) (Limits, error) {
 	w.turn.Lock()
 	defer w.turn.Unlock()
-	s, err := onnx.Load(w.device, spec)
+	d := w.device
+	d.Threads = threads
+	s, err := onnx.Load(d, spec)
 	if err != nil {
 		return Limits{}, w.note(err)
 	}
