@@ -28,7 +28,8 @@ lint: vet-cuda
 	ruff check
 	ruff format --check $(PYTHON_FILES)
 	@# Each folder's scripts import one another by bare name. Those under internal are tests.
-	for folder in $(filter-out internal/%,$(sort $(dir $(PYTHON_FILES)))); do mypy $$folder*.py || exit 1; done
+	for folder in $(filter-out internal/% python/%,$(sort $(dir $(PYTHON_FILES)))); do mypy $$folder*.py || exit 1; done
+	mypy python/batchd python/tests
 
 bench: build build/bench/texts.json
 	$(PYTHON) bench/embed.py
