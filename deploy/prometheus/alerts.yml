@@ -78,3 +78,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The loss of job {{ $labels.id }} has doubled in half an hour. Try a lower learning rate."
+
+      - alert: BatchdSuiteRegressed
+        expr: max by (suite) (batchd_suite_regressions) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The suite {{ $labels.suite }} is worse than its baseline. See its report; batchd bench --accept moves the baseline."
+
+      - alert: BatchdSuiteFails
+        expr: max by (suite) (batchd_suite_failed_cells) > 0 or min by (suite) (batchd_suite_history_readable) == 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The suite {{ $labels.suite }} has failed cells or a damaged history. See its report."
+
+      - alert: BatchdSuiteSkipped
+        # Not increase(): a daemon that was down has no samples from just before the night that it missed.
+        expr: max by (suite) (batchd_suite_skipped_runs_total) > min by (suite) (min_over_time(batchd_suite_skipped_runs_total[2d]))
+        labels: {severity: warning}
+        annotations:
+          summary: "The suite {{ $labels.suite }} has skipped a night in the last two days. Its report says why."

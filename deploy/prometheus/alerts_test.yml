@@ -125,3 +125,30 @@ tests:
         exp_alerts:
           - exp_labels: {id: bad, severity: warning}
             exp_annotations: {summary: "The loss of job bad has doubled in half an hour. Try a lower learning rate."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'batchd_suite_regressions{suite="quick",instance="a"}', values: 0x9 2x20}
+      - {series: 'batchd_suite_regressions{suite="quick",instance="b"}', values: 0x9 2x20}
+      - {series: 'batchd_suite_failed_cells{suite="quick"}', values: 0x9 1x20}
+      - {series: 'batchd_suite_history_readable{suite="quick"}', values: 1x30}
+      - {series: 'batchd_suite_skipped_runs_total{suite="quick"}', values: 3x5 _x10 4x15}
+    alert_rule_test:
+      - {alertname: BatchdSuiteRegressed, eval_time: 5m}
+      - {alertname: BatchdSuiteFails, eval_time: 5m}
+      - {alertname: BatchdSuiteSkipped, eval_time: 5m}
+      - alertname: BatchdSuiteRegressed
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {suite: quick, severity: warning}
+            exp_annotations: {summary: "The suite quick is worse than its baseline. See its report; batchd bench --accept moves the baseline."}
+      - alertname: BatchdSuiteFails
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {suite: quick, severity: warning}
+            exp_annotations: {summary: "The suite quick has failed cells or a damaged history. See its report."}
+      - alertname: BatchdSuiteSkipped
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {suite: quick, severity: warning}
+            exp_annotations: {summary: "The suite quick has skipped a night in the last two days. Its report says why."}

@@ -48,12 +48,8 @@ func (someJobs) List(f queue.Filter) []queue.Record {
 }
 
 func TestStatusPageInABrowser(t *testing.T) {
-	python := testenv.Python(t)
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skip("needs chromium on PATH")
-	}
+	python, chromium := testenv.Python(t), testenv.Chromium(t)
 	open := start(t, Options{}, engine.Devices{})
-	locked := start(t, Options{Token: testToken, Jobs: someJobs{}}, engine.Devices{}, "bert-embed")
+	locked := start(t, Options{Token: testToken, Jobs: someJobs{}, Suites: []Suite{nightly(t)}}, engine.Devices{}, "bert-embed")
 	runPython(t, python, "page.py", chromium, open.url, locked.url)
 }

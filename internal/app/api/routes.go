@@ -77,6 +77,7 @@ func (s *Server) routes() []route {
 
 		{"GET /metrics", light, ownError, always(s.monitor.Metrics())},
 		{"GET /v1/status", light, ownError, func(*http.Request) (any, error) { return s.monitor.Status(), nil }},
+		{"GET /v1/suites/{suite}/report", light, ownError, s.suiteReport},
 		{"GET /{$}", public, ownError, always(http.HandlerFunc(monitor.Page))},
 		{"GET /page/{file}", public, ownError, always(http.HandlerFunc(monitor.Page))},
 		{"GET /openapi.json", public, ownError, s.openAPI},

@@ -13,6 +13,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"batchd/internal/app/api/monitor"
@@ -38,11 +39,16 @@ type Options struct {
 	Hosts   []string
 	Runtime *engine.Runtime
 	// Models are for live requests, each as MODEL[,name=N][,adapter=A][,task=T][,max-tokens=N].
-	Models  []string
-	Jobs    queue.Service
+	Models []string
+	Jobs   queue.Service
+	// Suites have their reports served, and their results in the metrics.
+	Suites  []Suite
 	Version string
 	Logf    func(format string, args ...any)
 }
+
+// Suite is the name of a suite, and the folder of its results.
+type Suite = monitor.Suite
 
 // Server answers HTTP requests.
 type Server struct {
@@ -81,11 +87,16 @@ func New(ctx context.Context, o Options) (_ *Server, err error) {
 	if s.guard, err = newGuard(o.Token, o.Hosts); err != nil {
 		return nil, err
 	}
+	for i, suite := range o.Suites {
+		if j := slices.IndexFunc(o.Suites[:i], func(other Suite) bool { return other.Name == suite.Name }); j >= 0 {
+			return nil, fmt.Errorf("the suites in %s and %s are both called %q; rename one", o.Suites[j].Dir, suite.Dir, suite.Name)
+		}
+	}
 	if s.models, err = openCatalog(ctx, o.Runtime, o.Models); err != nil {
 		return nil, err
 	}
 	s.draining, s.drain = context.WithCancel(context.Background())
-	s.monitor = monitor.New(monitor.Sources{Runtime: o.Runtime, Jobs: o.Jobs, Reused: kinds.ReusedTokens, Version: o.Version})
+	s.monitor = monitor.New(monitor.Sources{Runtime: o.Runtime, Jobs: o.Jobs, Suites: o.Suites, Reused: kinds.ReusedTokens, Version: o.Version})
 	s.register()
 	return s, nil
 }

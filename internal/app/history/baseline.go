@@ -10,8 +10,8 @@ const (
 	baselineNights = 5
 	// leastSteps between nights tell noise from a single change.
 	leastSteps = 3
-	// rounding is a difference between two means that stands for none.
-	rounding = 1e-9
+	// Rounding is a difference between two means that stands for none.
+	Rounding = 1e-9
 )
 
 // point is a night's figure, signed so that higher is better.
@@ -44,11 +44,11 @@ func bestLevel(points []point, sigma float64) (best []point) {
 	bestScore := math.Inf(-1)
 	for len(points) > 0 {
 		mean, n := points[0].value, 1
-		for n < len(points) && math.Abs(points[n].value-mean) <= 3*sigma*math.Sqrt(1+1/float64(n))+rounding {
+		for n < len(points) && math.Abs(points[n].value-mean) <= 3*sigma*math.Sqrt(1+1/float64(n))+Rounding {
 			mean += (points[n].value - mean) / float64(n+1)
 			n++
 		}
-		if score := mean - 3*sigma/math.Sqrt(float64(n)); score >= bestScore-rounding {
+		if score := mean - 3*sigma/math.Sqrt(float64(n)); score >= bestScore-Rounding {
 			best, bestScore = points[:n], score
 		}
 		points = points[n:]

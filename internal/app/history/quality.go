@@ -45,7 +45,7 @@ func qualityLosses(all []Series) (found []Regression) {
 			trials[i] = append(trials[i], trialsOf(s, m)...)
 		}
 		sampled := slices.ContainsFunc(s.Nights, func(n Night) bool { return n.Sum(func(c *Cell) float64 { return float64(c.CompletionTokens) }) > 0 })
-		if noisy[i] = sampled || slices.ContainsFunc(trials[i], func(t *trial) bool { return t.sigma > rounding }); noisy[i] {
+		if noisy[i] = sampled || slices.ContainsFunc(trials[i], func(t *trial) bool { return t.sigma > Rounding }); noisy[i] {
 			noisyCells++
 		}
 	}
@@ -108,8 +108,8 @@ func losses(tonight Night, trials []*trial, risk float64) (lost []*trial) {
 		return nil
 	}
 	limit := chanceLimit(trials, risk)
-	lost = slices.DeleteFunc(lost, func(t *trial) bool { return t.z >= limit-rounding })
-	slices.SortStableFunc(lost, func(a, b *trial) int { return int(math.Round((a.z - b.z) / rounding)) })
+	lost = slices.DeleteFunc(lost, func(t *trial) bool { return t.z >= limit-Rounding })
+	slices.SortStableFunc(lost, func(a, b *trial) int { return int(math.Round((a.z - b.z) / Rounding)) })
 	return lost
 }
 
@@ -117,14 +117,14 @@ func (t *trial) mayHaveFallen() bool {
 	tonight := t.points[len(t.points)-1]
 	_, set := tonight.means(t.metric)
 	_, old := t.level[0].means(t.metric)
-	return set != old || meanOf(t.level)-tonight.value > deviations*t.sigma+rounding
+	return set != old || meanOf(t.level)-tonight.value > deviations*t.sigma+Rounding
 }
 
 // pair takes the differences on the instances that tonight shares with the
 // level's last nights. A night whose values are damaged gives way to an earlier one.
 func (t *trial) pair(tonight Night) {
 	wanted := baselineNights
-	if t.sigma <= rounding {
+	if t.sigma <= Rounding {
 		wanted = 1
 	}
 	for _, p := range slices.Backward(t.level) {
@@ -138,7 +138,7 @@ func (t *trial) pair(tonight Night) {
 	for _, id := range slices.Sorted(maps.Keys(after)) {
 		if old, ok := before[id]; ok {
 			gain := t.sign * (after[id] - old)
-			if math.Abs(gain) < rounding {
+			if math.Abs(gain) < Rounding {
 				gain = 0
 			}
 			t.gains[id], t.before, t.after = gain, t.before+old, t.after+after[id]

@@ -113,7 +113,7 @@ func slowdown(s Series) []Regression {
 	if math.IsNaN(tonight.Throughput()) {
 		return nil
 	}
-	work := func(n Night) float64 { return n.Sum(func(c *Cell) float64 { return c.TokensPerSecond * c.Seconds }) }
+	work := func(n Night) float64 { return n.Sum(func(c *Cell) float64 { return float64(c.TimedTokens) }) }
 	var points []point
 	for _, n := range s.Nights {
 		alike := max(work(n), work(tonight)) <= maxWorkRatio*min(work(n), work(tonight))

@@ -53,6 +53,16 @@ func (r Run) Time() time.Time {
 	return r.Started
 }
 
+// Count returns how many of the cells ended in a way.
+func (r Run) Count(status Status) (n int) {
+	for _, c := range r.Cells {
+		if c.Status == status {
+			n++
+		}
+	}
+	return n
+}
+
 // ReadValues fills in the Instances and Values that Load left on disk.
 func (r Run) ReadValues() error {
 	if r.readValues == nil {
@@ -86,8 +96,10 @@ type Cell struct {
 	Dollars          float64 `column:"dollars"`
 	// TokensPerSecond is zero unless a device did the work in this run.
 	TokensPerSecond float64 `column:"tokens_per_second,nullzero"`
-	Instances       []Instance
-	Metrics         []Metric
+	// TimedTokens is the work behind that rate, if it is known.
+	TimedTokens int64 `column:"timed_tokens,nullzero"`
+	Instances   []Instance
+	Metrics     []Metric
 }
 
 // Key places a cell in the matrix.
@@ -101,9 +113,9 @@ type Key struct {
 
 // Label names the cell for people. It leaves out a seed of 0.
 func (k Key) Label() string {
-	label := strings.Join(slices.DeleteFunc([]string{k.Dataset, k.Method, k.Model, k.Adapter}, func(s string) bool { return s == "" }), " · ")
+	label := strings.Join(slices.DeleteFunc([]string{k.Dataset, k.Method, k.Model, k.Adapter}, func(s string) bool { return s == "" }), "/")
 	if k.Seed != 0 {
-		label += fmt.Sprintf(" · seed %d", k.Seed)
+		label += fmt.Sprintf("/seed %d", k.Seed)
 	}
 	return label
 }

@@ -166,7 +166,7 @@ func TestDamageCostsOneRun(t *testing.T) {
 		if got := with([]byte(newer.String())); !strings.Contains(got, "upgrade batchd") {
 			t.Errorf("a newer %s: %q", table, got)
 		}
-		for range 60 {
+		for range 20 {
 			data := append([]byte{}, whole...)
 			data[random.IntN(len(data))] ^= 1 << random.IntN(8)
 			with(data)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -46,6 +47,16 @@ func Python(t testing.TB) string {
 		t.Skip("needs BATCHD_TEST_PYTHON: a Python with bench/requirements.txt installed")
 	}
 	return python
+}
+
+// Chromium returns the path of the browser.
+func Chromium(t testing.TB) string {
+	t.Helper()
+	path, err := exec.LookPath("chromium")
+	if err != nil {
+		t.Skip("needs chromium on PATH")
+	}
+	return path
 }
 
 // SharedRows decodes a file of JSON lines in the public test data.

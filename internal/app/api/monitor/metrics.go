@@ -103,6 +103,7 @@ func (m *Monitor) collect(out chan<- prometheus.Metric) {
 		}
 	}
 	m.collectJobs(all)
+	m.collectSuites(all)
 }
 
 func (m *Monitor) collectJobs(all series) {
@@ -115,6 +116,23 @@ func (m *Monitor) collectJobs(all series) {
 		if curve := r.Progress.Loss; len(curve) > 0 {
 			s.gauge("training_loss", curve[len(curve)-1].Loss, "Latest loss of a running job.")
 			s.gauge("training_step", float64(curve[len(curve)-1].Step), "The step of that loss.")
+		}
+	}
+}
+
+func (m *Monitor) collectSuites(all series) {
+	for _, suite := range m.suites.read(m.sources.Suites) {
+		s, up := all.with("suite", suite.Name), 1.0
+		if suite.Error != "" {
+			up = 0
+		}
+		s.gauge("suite_history_readable", up, "0 if the history, or its latest run, cannot be read.")
+		s.gauge("suite_regressions", float64(len(suite.Regressions)), "Regressions in the suite's last run.")
+		s.gauge("suite_failed_cells", float64(suite.FailedCells), "Cells that failed in it.")
+		s.counter("suite_skipped_runs", float64(suite.Skipped), "Nights in the history that were missed or overlapped.")
+		if !suite.Finished.IsZero() {
+			s.gauge("suite_last_run_timestamp_seconds", float64(suite.Finished.Unix()), "When the last run finished.")
+			s.gauge("suite_last_run_duration_seconds", suite.Finished.Sub(suite.Started).Seconds(), "How long it took.")
 		}
 	}
 }

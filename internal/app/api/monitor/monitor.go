@@ -31,7 +31,8 @@ type Sources struct {
 		Snapshot() engine.Snapshot
 		Status() []worker.Status
 	}
-	Jobs queue.Service
+	Jobs   queue.Service
+	Suites []Suite
 	// Reused counts the tokens whose results came from the cache or a duplicate.
 	Reused  func() int64
 	Version string
@@ -44,6 +45,8 @@ type Monitor struct {
 	metrics  http.Handler
 	requests *prometheus.CounterVec
 	latency  *prometheus.HistogramVec
+
+	suites suiteCache
 
 	mu      sync.Mutex
 	last    reading
@@ -117,9 +120,10 @@ type Status struct {
 	Queues  []Queue             `json:"queues"`
 	Jobs    map[queue.State]int `json:"jobs"`
 	// Received and Computed are the tokens since the start.
-	Received int64    `json:"received_tokens"`
-	Computed int64    `json:"computed_tokens"`
-	History  []Sample `json:"history"`
+	Received int64         `json:"received_tokens"`
+	Computed int64         `json:"computed_tokens"`
+	History  []Sample      `json:"history"`
+	Suites   []SuiteStatus `json:"suites"`
 }
 
 // Device is one worker. Its memory is 0 if it does not report any.
@@ -160,6 +164,7 @@ func (m *Monitor) Status() Status {
 	now, workers := m.read(time.Now()), m.sources.Runtime.Status()
 	s := Status{Version: m.sources.Version, Started: m.started, Now: now.time, Jobs: m.sources.Jobs.Counts(),
 		Received: now.InputTokens + now.reused, Computed: now.ComputedTokens}
+	s.Suites = m.suites.read(m.sources.Suites)
 	s.Host, _ = os.Hostname() // only a title
 	for _, q := range now.Queues {
 		s.Queues = append(s.Queues, Queue{q.Class, q.Inputs, q.Tokens, q.Oldest.Seconds()})
@@ -181,7 +186,11 @@ var page embed.FS
 // Page serves the status page at /, and its files under /page/. They hold no
 // data: the page asks the API for that, with the token if there is one.
 func Page(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'; form-action 'none'; base-uri 'none'")
+	policy := "default-src 'self'; img-src data:; frame-ancestors 'none'; form-action 'none'; base-uri 'none'"
+	if path.Base(r.URL.Path) == "report.html" {
+		policy += "; frame-src blob:; style-src 'self' 'unsafe-inline'" // the report in its frame inherits this
+	}
+	w.Header().Set("Content-Security-Policy", policy)
 	w.Header().Set("Cache-Control", "no-cache")
 	http.ServeFileFS(w, r, page, path.Join("page", path.Base(r.URL.Path)))
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"batchd/internal/app/engine"
+	"batchd/internal/app/history"
 	"batchd/internal/app/job"
 	"batchd/internal/app/queue"
 	"batchd/internal/app/worker"
@@ -44,9 +45,9 @@ func (*busy) List(queue.Filter) []queue.Record {
 	return []queue.Record{{ID: "a", Kind: "fit", Progress: queue.Progress{Loss: []job.Point{{Step: 1, Loss: 1}, {Step: 2, Loss: 0.5}}}}}
 }
 
-func after(seconds int64) *Monitor {
+func after(seconds int64, suites ...Suite) *Monitor {
 	b := new(busy)
-	m := New(Sources{Runtime: b, Jobs: b, Reused: func() int64 { return 20 * b.seconds }, Version: "v1"})
+	m := New(Sources{Runtime: b, Jobs: b, Suites: suites, Reused: func() int64 { return 20 * b.seconds }, Version: "v1"})
 	for b.seconds < seconds {
 		b.seconds++
 		m.sample(m.started.Add(time.Duration(b.seconds) * time.Second))
@@ -56,18 +57,52 @@ func after(seconds int64) *Monitor {
 	return m
 }
 
-func scrape() string {
+// nightly has a cell that newly fails, and then a missed night.
+func nightly(t *testing.T) Suite {
+	suite, start := Suite{"nightly", t.TempDir()}, time.Unix(1000, 0)
+	for i, run := range []history.Run{
+		{Cells: []history.Cell{{Status: history.Computed}}},
+		{Cells: []history.Cell{{Status: history.Failed}}, Started: start, Finished: start.Add(time.Minute)},
+		{Skipped: "missed"},
+	} {
+		run.ID = fmt.Sprint(i)
+		if err := history.Append(filepath.Join(suite.Dir, "history"), run); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return suite
+}
+
+func TestSuitesFollowTheirHistory(t *testing.T) {
+	suite := nightly(t)
+	m, dir := after(0, suite), filepath.Join(suite.Dir, "history")
+	before := m.Status().Suites[0]
+	if err := history.Append(dir, history.Run{ID: "3", Cells: []history.Cell{{Status: history.Cached}}}); err != nil {
+		t.Fatal(err)
+	}
+	mended := m.Status().Suites[0]
+	if err := os.WriteFile(filepath.Join(dir, "runs", "4.parquet"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if damaged := m.Status().Suites[0]; len(before.Regressions) != 1 || len(mended.Regressions) != 0 || mended.Error != "" || !strings.Contains(damaged.Error, "4.parquet") {
+		t.Errorf("%+v, then %+v, then %+v", before, mended, damaged)
+	}
+}
+
+func scrape(t *testing.T) string {
 	w := httptest.NewRecorder()
-	after(10).Metrics().ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	after(10, nightly(t), Suite{"new", t.TempDir()}).Metrics().ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return w.Body.String()
 }
 
 func TestMetrics(t *testing.T) {
-	text := scrape()
+	text := scrape(t)
 	for _, want := range []string{
 		"tokens_received_total 1200", "tokens_computed_total 600", "tokens_cached_total 200",
 		`device_busy_seconds_total{device="cuda:0"} 2.5`, `device_memory_used_bytes{device="cuda:0"} 50`,
 		`device_up{device="cuda:1"} 0`, `worker_restarts_total{device="cuda:0"} 3`, `queue_wait_seconds_count{class="live"} 2`,
+		`suite_regressions{suite="nightly"} 1`, `suite_failed_cells{suite="nightly"} 1`, `suite_skipped_runs_total{suite="nightly"} 1`,
+		`suite_last_run_timestamp_seconds{suite="nightly"} 1060`, `suite_last_run_duration_seconds{suite="nightly"} 60`, `suite_regressions{suite="new"} 0`,
 		`jobs{state="running"} 1`, `training_loss{id="a",kind="fit"} 0.5`,
 		`http_requests_total{code="429",route="POST /embed"} 1`, `live_request_duration_seconds_count{route="POST /embed"} 1`,
 	} {
@@ -93,7 +128,7 @@ func readFile(t *testing.T, name string) string {
 }
 
 func TestEveryMetricThatIsNamedExists(t *testing.T) {
-	text, name := scrape(), regexp.MustCompile(`\bbatchd_\w+`)
+	text, name := scrape(t), regexp.MustCompile(`\bbatchd_\w+`)
 	for _, file := range []string{"deploy/grafana/batchd.json", "deploy/prometheus/alerts.yml", "deploy/prometheus/alerts_test.yml", "docs/monitoring.md"} {
 		for _, metric := range name.FindAllString(readFile(t, file), -1) {
 			if !regexp.MustCompile(`(?m)^(# TYPE )?` + metric + `[ {]`).MatchString(text) {
@@ -131,7 +166,7 @@ func TestWithPromtool(t *testing.T) {
 	}
 	for _, args := range [][]string{{"check", "metrics"}, {"check", "config", "prometheus.yml"}, {"test", "rules", "alerts_test.yml"}, {"check", "rules", queries}} {
 		cmd := exec.CommandContext(t.Context(), "promtool", args...)
-		cmd.Dir, cmd.Stdin = filepath.Join(testenv.Root(t), "deploy", "prometheus"), strings.NewReader(scrape())
+		cmd.Dir, cmd.Stdin = filepath.Join(testenv.Root(t), "deploy", "prometheus"), strings.NewReader(scrape(t))
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("promtool %v: %v\n%s", args, err, out)
 		}

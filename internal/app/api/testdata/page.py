@@ -42,10 +42,23 @@ with sync_playwright() as playwright:
     page.reload()
     expect(page.locator("#devices")).to_contain_text("bert-embed")
 
+    # The report opens with the token, in its own style, and its links work.
+    expect(page.locator("#suites")).to_contain_text("lite: fails: <img src=x>")
+    page.get_by_role("link", name="night & day").click()
+    report = page.frame_locator("iframe")
+    expect(report.locator("#tonight")).to_contain_text("<img src=x>")
+    expect(report.locator("body")).to_have_css("font-size", "14px")
+    report.get_by_role("link", name="Nights").click()
+    expect(report.locator("#nights:target")).to_be_visible()
+    page.goto(f"{locked_url}/page/report.html?suite=other")
+    expect(page.get_by_role("alert")).to_contain_text("no suite")
+    page.goto(locked_url)
+    expect(page.locator("#devices")).to_contain_text("bert-embed")
+
     page.route("**/v1/status", lambda route: route.abort())
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
     page.unroute("**/v1/status")
     expect(page.get_by_role("alert")).to_be_hidden()
 
     assert not problems, problems
-    assert all(url.startswith((open_url, locked_url)) and token not in url for url in urls), urls
+    assert all(url.removeprefix("blob:").startswith((open_url, locked_url)) and token not in url for url in urls), urls

@@ -1,3 +1,4 @@
+import { ask } from "./ask.js";
 import { bar, bytes, chart, count, duration, el, fillTable, percent, stepTicks } from "./draw.js";
 
 const $ = (selector) => document.querySelector(selector);
@@ -71,6 +72,22 @@ const jobColumns = (now) => [
   ["Output", details, ".wide"],
 ];
 
+function findings({ regressions, error, finished }) {
+  const lines = regressions.slice(0, 3).map((text) => el("div.failed", text));
+  const rest = regressions.length > 3 && el("div.dim", `and ${regressions.length - 3} more`);
+  return [...lines, rest, error && el("div.warning", error), finished && !lines.length && el("span.done", "none")];
+}
+
+const reportLink = (name) => Object.assign(el("a", name), { href: `page/report.html?suite=${encodeURIComponent(name)}` });
+
+const suiteColumns = (now) => [
+  ["Report", (s) => el("b", s.runs ? reportLink(s.name) : s.name)],
+  ["Last run", (s) => (s.finished ? `${duration(seconds(s.finished, now))} ago` : el("span.dim", "none yet"))],
+  ["Failed cells", (s) => el(s.failed_cells ? "b.failed" : "span", `${s.failed_cells} of ${s.cells}`), ".number"],
+  ["Skipped nights", (s) => `${s.skipped} of ${s.runs}`, ".number"],
+  ["Regressions", findings, ".wide"],
+];
+
 function showCurves(jobs) {
   const trained = jobs.filter((job) => job.progress?.loss?.length).slice(0, 6);
   const boxes = trained.map(() => el("div"));
@@ -95,16 +112,13 @@ function show(s, jobs) {
   showThroughput(s);
   fillTable($("#queues"), queueColumns, s.queues);
   fillTable($("#devices"), deviceColumns, s.devices);
+  $("#suites").parentNode.hidden = !s.suites.length;
+  fillTable($("#suites"), suiteColumns(s.now), s.suites);
   showCurves(jobs);
   fillTable($("#jobs"), jobColumns(s.now), jobs, "No jobs yet. Add --server to a command to run it here.");
 }
 
-async function get(path) {
-  const token = sessionStorage.getItem("token");
-  const reply = await fetch(path, { headers: token ? { Authorization: `Bearer ${token}` } : {}, signal: AbortSignal.timeout(20000) });
-  if (!reply.ok) throw Object.assign(new Error(`HTTP ${reply.status}`), { status: reply.status });
-  return reply.json();
-}
+const get = async (path) => (await ask(path)).json();
 
 function report(problem) {
   $("#problem").textContent = problem;
