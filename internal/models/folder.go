@@ -32,7 +32,7 @@ type files struct {
 }
 
 func openFolder(ctx context.Context, name string, o Options) (folder, error) {
-	repo, err := hub.Open(ctx, name, hub.Options{Progress: o.Progress})
+	repo, err := hub.Open(ctx, name, hub.Options{Progress: o.Progress, Logf: o.Logf})
 	return folder{ctx, &files{repo: repo}}, err
 }
 

@@ -20,7 +20,7 @@ func commandConsole(cmd *cobra.Command) *console {
 func openDataset(ctx context.Context, name string, c *console) (*hub.Repo, error) {
 	var mu sync.Mutex
 	reported := time.Now()
-	return hub.Open(ctx, name, hub.Options{Dataset: true, Progress: func(file string, done, total int64) {
+	return hub.Open(ctx, name, hub.Options{Dataset: true, Logf: c.logf, Progress: func(file string, done, total int64) {
 		mu.Lock()
 		defer mu.Unlock()
 		if done == total || time.Since(reported) >= lineInterval {

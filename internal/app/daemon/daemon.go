@@ -148,7 +148,7 @@ func (d *Daemon) env(r queue.Record, out *transcript) *kinds.Env {
 		if err := d.bounds.check(ctx, kinds.RoleDataset, &name); err != nil {
 			return nil, err
 		}
-		return hub.Open(ctx, name, hub.Options{Dataset: true})
+		return hub.Open(ctx, name, hub.Options{Dataset: true, Logf: out.logf})
 	}
 	env.OpenChatEndpoint = d.config.Endpoints.OpenChat
 	if !r.NoCache {

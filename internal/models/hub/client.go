@@ -7,11 +7,17 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"time"
 )
 
-const attempts = 5
+const (
+	attempts = 5
+	// longestPause covers the five minutes in which the Hub counts requests.
+	longestPause = 6 * time.Minute
+	notablePause = 5 * time.Second
+)
 
 // firstPause doubles after each failed attempt. Tests shorten it.
 var firstPause = 500 * time.Millisecond
@@ -34,9 +40,17 @@ func isTransient(err error) bool {
 type refusal struct {
 	status int
 	code   string // the Hub's X-Error-Code; mirrors send none
+	says   string // its X-Error-Message
 }
 
 func (e *refusal) Error() string {
+	if e.says == "" {
+		return e.meaning()
+	}
+	return fmt.Sprintf("%s (it says %.400q)", e.meaning(), e.says)
+}
+
+func (e *refusal) meaning() string {
 	const login = "set HF_TOKEN to a token that can read it"
 	switch {
 	case e.code == "GatedRepo":
@@ -45,12 +59,14 @@ func (e *refusal) Error() string {
 		return "the repository has no such branch, tag or commit"
 	case e.status == http.StatusUnauthorized || e.status == http.StatusForbidden || e.status == http.StatusNotFound:
 		return fmt.Sprintf("not found on the Hub, or access is refused (HTTP %d); check the name and, if it is private, %s", e.status, login)
+	case e.status == http.StatusTooManyRequests:
+		return "the Hub's limit on requests is reached (HTTP 429); without HF_TOKEN, all who share this address share one limit"
 	}
 	return fmt.Sprintf("the Hub answered HTTP %d %s", e.status, http.StatusText(e.status))
 }
 
 // retry calls try until it succeeds, fails for good or has had its attempts.
-func retry(ctx context.Context, attempts int, try func() error) error {
+func (r *remote) retry(ctx context.Context, attempts int, try func() error) error {
 	for n := 1; ; n++ {
 		err := try()
 		if err != nil && ctx.Err() != nil {
@@ -60,7 +76,11 @@ func retry(ctx context.Context, attempts int, try func() error) error {
 		if !ok || n >= attempts {
 			return err
 		}
-		if err := sleep(ctx, max(transient.pause, firstPause<<(n-1))); err != nil {
+		pause := max(transient.pause, firstPause<<(n-1))
+		if pause >= notablePause {
+			r.logf("%s: %v; trying again in %v", r.id, err, pause)
+		}
+		if err := sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
@@ -84,7 +104,7 @@ type request struct {
 }
 
 // do sends q and passes a successful response to use. A HEAD stops at a
-// redirect to another host, because the Hub's headers are on that redirect.
+// redirect that describes the file, since the storage behind it does not.
 func (s *settings) do(ctx context.Context, q request, use func(*http.Response) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -100,9 +120,7 @@ func (s *settings) do(ctx context.Context, q request, use func(*http.Response) e
 	if q.from > 0 {
 		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", q.from))
 	}
-	if s.token != "" && s.isEndpoint(req.URL) {
-		req.Header.Set("Authorization", "Bearer "+s.token)
-	}
+	s.authorize(req)
 	resp, err := (&http.Client{CheckRedirect: s.checkRedirect}).Do(req)
 	if err != nil {
 		if outer, ok := errors.AsType[*url.Error](err); ok {
@@ -118,34 +136,44 @@ func (s *settings) do(ctx context.Context, q request, use func(*http.Response) e
 	return use(resp)
 }
 
-func (s *settings) isEndpoint(u *url.URL) bool {
-	return u.Scheme == s.endpoint.Scheme && u.Host == s.endpoint.Host
+// authorize gives the token to the endpoint, and to the Hub, to which a mirror may redirect.
+func (s *settings) authorize(req *http.Request) {
+	req.Header.Del("Authorization") // net/http would keep it for a subdomain or another port
+	origin := req.URL.Scheme + "://" + req.URL.Host
+	if s.token != "" && (origin == s.endpoint.Scheme+"://"+s.endpoint.Host || origin == publicHub) {
+		req.Header.Set("Authorization", "Bearer "+s.token)
+	}
 }
 
 func (s *settings) checkRedirect(req *http.Request, via []*http.Request) error {
 	switch {
 	case len(via) >= 10:
 		return errors.New("too many redirects")
-	case s.isEndpoint(req.URL):
-		return nil
-	case req.Method == http.MethodHead && req.Response.Header.Get("X-Linked-Etag") != "":
+	case req.Method == http.MethodHead && req.Response.Header.Get("X-Linked-Etag") != "" && req.Response.Header.Get("X-Linked-Size") != "":
 		return http.ErrUseLastResponse
 	}
-	req.Header.Del("Authorization") // net/http would keep it for a subdomain or another port
+	s.authorize(req)
 	return nil
 }
+
+// spentLimit matches a RateLimit header with no request left, and its seconds until there are more.
+var spentLimit = regexp.MustCompile(`;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d{1,9})`)
 
 func statusError(resp *http.Response) error {
 	status := resp.StatusCode
 	if status < 400 {
 		return nil
 	}
-	err := &refusal{status: status, code: resp.Header.Get("X-Error-Code")}
+	err := &refusal{status: status, code: resp.Header.Get("X-Error-Code"), says: resp.Header.Get("X-Error-Message")}
 	if status < 500 && status != http.StatusTooManyRequests && status != http.StatusRequestTimeout {
 		return err
 	}
 	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
-	return &transientError{cause: err, pause: time.Duration(min(seconds, 60)) * time.Second}
+	if limit := spentLimit.FindStringSubmatch(resp.Header.Get("RateLimit")); limit != nil && status == http.StatusTooManyRequests {
+		seconds, _ = strconv.Atoi(limit[1])
+		seconds++ // it is rounded down
+	}
+	return &transientError{cause: err, pause: time.Duration(min(seconds, int(longestPause.Seconds()))) * time.Second}
 }
 
 // watchedBody reports signs of life, and marks a broken read as transient.

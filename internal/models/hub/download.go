@@ -58,7 +58,7 @@ func (r *remote) fetch(ctx context.Context, name, path string) error {
 func (r *remote) describe(ctx context.Context, name string) (blob, error) {
 	b := blob{name: name, url: r.fileURL(r.commit, name)}
 	var header http.Header
-	err := retry(ctx, attempts, func() (err error) {
+	err := r.retry(ctx, attempts, func() (err error) {
 		header, err = r.head(ctx, b.url)
 		return err
 	})
@@ -91,7 +91,7 @@ func (r *remote) store(ctx context.Context, b blob, path string) error {
 	}
 	defer held.Close()
 	if _, err := os.Stat(blobPath); err != nil {
-		if err := retry(ctx, attempts, func() error { return r.download(ctx, b, blobPath) }); err != nil {
+		if err := r.retry(ctx, attempts, func() error { return r.download(ctx, b, blobPath) }); err != nil {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ func (r *remote) store(ctx context.Context, b blob, path string) error {
 		return err
 	}
 	os.Remove(path) // a dangling link, if anything
-	if os.Symlink(target, path) != nil {
+	if err := os.Symlink(target, path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return os.Rename(blobPath, path) // a file system without links
 	}
 	return nil
@@ -126,8 +126,10 @@ func lock(ctx context.Context, path string) (*os.File, error) {
 }
 
 // download completes the partial file of b, checks it and moves it to path.
+// Where a lock holds only on one host, as on Lustre, others may be doing the
+// same. So nobody appends or truncates: all write the same bytes to the same places.
 func (r *remote) download(ctx context.Context, b blob, path string) error {
-	f, err := os.OpenFile(path+".incomplete", os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o666)
+	f, err := os.OpenFile(path+".incomplete", os.O_CREATE|os.O_WRONLY, 0o666)
 	if err != nil {
 		return err
 	}
@@ -146,11 +148,15 @@ func (r *remote) download(ctx context.Context, b blob, path string) error {
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	if err := b.verify(f.Name()); err != nil {
+	if err = b.verify(f.Name()); err == nil {
+		err = os.Rename(f.Name(), path)
+	} else {
 		os.Remove(f.Name())
-		return err
 	}
-	return os.Rename(f.Name(), path)
+	if _, missing := os.Stat(path); missing == nil { // perhaps by another's hand
+		return nil
+	}
+	return err
 }
 
 // receive adds to f, which holds have bytes of b, and returns its new size.
@@ -159,7 +165,7 @@ func (r *remote) receive(ctx context.Context, b blob, f *os.File, have int64) (i
 	err := r.do(ctx, q, func(resp *http.Response) error {
 		if resp.StatusCode != http.StatusPartialContent { // the server starts from the top
 			have = 0
-			if err := f.Truncate(0); err != nil {
+			if _, err := f.Seek(0, io.SeekStart); err != nil {
 				return err
 			}
 		}

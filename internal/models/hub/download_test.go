@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 func TestDownloadGetsThroughTrouble(t *testing.T) {
@@ -94,5 +96,51 @@ func TestConcurrentDownloadsHappenOnce(t *testing.T) {
 	group.Wait()
 	if got := h.requests("GET /cdn"); len(got) != 1 {
 		t.Errorf("downloads %q, want one", got)
+	}
+}
+
+// On Lustre and some NFS mounts, every process gets the lock.
+func TestADownloadSurvivesALockThatDoesNotHold(t *testing.T) {
+	for _, finishes := range []bool{false, true} {
+		h := newMockHub(t)
+		blob := filepath.Join(h.cache, "models--o--m/blobs", digestOf(weights))
+		other := sync.OnceFunc(func() {
+			if write(t, blob+".incomplete", weights); finishes {
+				_ = os.Rename(blob+".incomplete", blob)
+			}
+		})
+		wantFile(t, open(t, "o/m", Options{Progress: func(string, int64, int64) { other() }}), "model.safetensors", weights)
+		if got := h.requests("GET /cdn"); len(got) != 1 {
+			t.Errorf("requests %q", got)
+		}
+	}
+}
+
+func TestTheRedirectThatDescribesAFileIsBelieved(t *testing.T) {
+	for name, c := range map[string]struct{ etag, size, target string }{
+		// The target is storage, whose ETag is no checksum.
+		"on the Hub's own host": {digestOf(weights), fmt.Sprint(len(weights)), "/storage"},
+		// Its Content-Length is that of the redirect's own text.
+		"with no size, to another host": {digestOf(weights), "", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newMockHub(t)
+			r := open(t, "o/m", Options{})
+			h.on("/", -1, func(w http.ResponseWriter, r *http.Request) {
+				if !strings.Contains(r.URL.Path, "/resolve/") {
+					if c.size == "" {
+						w.Header().Set("Etag", c.etag)
+					}
+					http.ServeContent(w, r, "", time.Time{}, strings.NewReader(weights))
+					return
+				}
+				w.Header().Set("X-Linked-Etag", c.etag)
+				w.Header().Set("X-Linked-Size", c.size)
+				w.Header().Set("Content-Length", "0")
+				w.Header().Set("Location", cmp.Or(c.target, h.cdn.URL))
+				w.WriteHeader(http.StatusFound)
+			})
+			wantFile(t, r, "model.safetensors", weights)
+		})
 	}
 }

@@ -30,6 +30,8 @@ type Options struct {
 	// Progress, if set, is called while a file downloads, with counts of bytes.
 	// A file's last call has done == total.
 	Progress func(file string, done, total int64)
+	// Logf, if set, hears of a long pause, and of a refusal that the cache makes up for.
+	Logf func(format string, args ...any)
 }
 
 // Repo is a local folder, or one commit of a repository on the Hub.

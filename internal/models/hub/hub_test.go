@@ -1,10 +1,12 @@
 package hub
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -127,8 +129,10 @@ func TestCachedCopyServesWithoutTheHub(t *testing.T) {
 		"cannot reach": func(_ *testing.T, h *mockHub) {
 			h.on("/", -1, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 		},
-		"HTTP 503": func(_ *testing.T, h *mockHub) { h.on("/", -1, refusing(503, "")) },
-		"HTTP 403": func(_ *testing.T, h *mockHub) { h.on("/", -1, refusing(403, "")) },
+		"HTTP 503":             func(_ *testing.T, h *mockHub) { h.on("/", -1, refusing(503, "")) },
+		"HTTP 403":             func(_ *testing.T, h *mockHub) { h.on("/", -1, refusing(403, "")) },
+		"HTTP 401":             func(_ *testing.T, h *mockHub) { h.on("/", -1, refusing(401, "RepoNotFound")) },
+		"TRANSFORMERS_OFFLINE": func(t *testing.T, _ *mockHub) { t.Setenv("TRANSFORMERS_OFFLINE", "1") },
 	} {
 		t.Run(why, func(t *testing.T) {
 			h := newMockHub(t)
@@ -205,14 +209,65 @@ func TestTokenStaysWithTheHub(t *testing.T) {
 	if h.tokens[h.api.URL] != "Bearer saved" || h.tokens[h.cdn.URL] != "" {
 		t.Errorf("the Hub is %s, and the hosts saw %q", h.api.URL, h.tokens)
 	}
+	for _, c := range [][3]string{
+		{"HUGGING_FACE_HUB_TOKEN", "old", "Bearer old"}, {"HF_TOKEN", "given", "Bearer given"}, {"HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", ""},
+	} {
+		t.Setenv(c[0], c[1])
+		if open(t, "o/m", Options{}); h.tokens[h.api.URL] != c[2] {
+			t.Errorf("with %s, the hosts saw %q", c[0], h.tokens)
+		}
+	}
+}
+
+// No request is sent here.
+func TestAMirrorMayRedirectToTheHub(t *testing.T) {
+	t.Setenv("HF_ENDPOINT", "https://mirror.example")
 	t.Setenv("HF_TOKEN", "given")
-	if open(t, "o/m", Options{}); h.tokens[h.api.URL] != "Bearer given" {
-		t.Errorf("the hosts saw %q", h.tokens)
+	t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "")
+	s, _ := readSettings()
+	for target, want := range map[string]string{publicHub: "Bearer given", "http" + publicHub[5:]: "", publicHub + ".example": ""} {
+		req := httptest.NewRequest(http.MethodGet, target+"/o/m", nil)
+		if err := s.checkRedirect(req, nil); err != nil || req.Header.Get("Authorization") != want {
+			t.Errorf("%s gets %q, %v", target, req.Header, err)
+		}
+	}
+}
+
+func TestTheHubsOwnReasonIsShown(t *testing.T) {
+	h := newMockHub(t)
+	for status, says := range map[int]string{401: "Invalid credentials in Authorization header", 402: "You have used your egress allowance"} {
+		h.on("/", -1, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("X-Error-Message", says)
+			w.WriteHeader(status)
+		})
+		_, err := Open(t.Context(), "o/m", Options{})
+		wantError(t, err, says)
+	}
+}
+
+func TestARateLimitIsWaitedOut(t *testing.T) {
+	h := newMockHub(t)
+	for limit, want := range map[string]string{`"api";r=0;t=254`: "4m15s", `"api";r=7;t=254`: "1m30s"} {
+		h.on("/", -1, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("RateLimit", limit)
+			w.Header().Set("Retry-After", "90")
+			w.WriteHeader(http.StatusTooManyRequests)
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		said := ""
+		_, _ = Open(ctx, "o/m", Options{Logf: func(format string, args ...any) {
+			said = fmt.Sprintf(format, args...)
+			cancel()
+		}})
+		cancel()
+		if !strings.Contains(said, want) || !strings.Contains(said, "HF_TOKEN") {
+			t.Errorf("with %s: %q", limit, said)
+		}
 	}
 }
 
 func TestCacheLocation(t *testing.T) {
-	for _, name := range []string{"XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE"} {
+	for _, name := range []string{"XDG_CACHE_HOME", "HF_HOME", "HUGGINGFACE_HUB_CACHE", "HF_HUB_CACHE"} {
 		t.Setenv(name, "")
 	}
 	home := t.TempDir()
@@ -220,6 +275,8 @@ func TestCacheLocation(t *testing.T) {
 		{"HOME", home, home + "/.cache/huggingface/hub"},
 		{"XDG_CACHE_HOME", "~/x", home + "/x/huggingface/hub"},
 		{"HF_HOME", "~/h", home + "/h/hub"},
+		{"HF_HOME", "$HOME/${BATCHD_UNSET}", home + "/${BATCHD_UNSET}/hub"},
+		{"HUGGINGFACE_HUB_CACHE", "/old", "/old"},
 		{"HF_HUB_CACHE", "/c", "/c"},
 	} {
 		t.Setenv(c[0], c[1])

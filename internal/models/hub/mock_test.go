@@ -67,6 +67,7 @@ func newMockHub(t *testing.T) *mockHub {
 	for name, value := range map[string]string{
 		"HF_HOME": home, "HF_HUB_CACHE": h.cache, "HF_ENDPOINT": h.api.URL,
 		"HF_TOKEN": "", "HF_TOKEN_PATH": home + "/token", "HF_HUB_OFFLINE": "",
+		"HUGGING_FACE_HUB_TOKEN": "", "TRANSFORMERS_OFFLINE": "", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "",
 	} {
 		t.Setenv(name, value)
 	}

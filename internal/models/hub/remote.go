@@ -27,6 +27,7 @@ import (
 type remote struct {
 	settings
 	progress     func(file string, done, total int64)
+	logf         func(format string, args ...any)
 	kind         string // "models" or "datasets"
 	id, revision string
 	folder       string
@@ -40,15 +41,18 @@ func openRemote(ctx context.Context, id, revision string, o Options) (*remote, e
 	if err != nil {
 		return nil, err
 	}
-	r := &remote{settings: s, progress: o.Progress, kind: "models", id: id, revision: revision}
+	r := &remote{settings: s, progress: o.Progress, logf: o.Logf, kind: "models", id: id, revision: revision}
+	if r.logf == nil {
+		r.logf = func(string, ...any) {}
+	}
 	if o.Dataset {
 		r.kind = "datasets"
 	}
 	r.folder = filepath.Join(s.cache, r.kind+"--"+strings.ReplaceAll(id, "/", "--"))
 	r.commit = r.cachedCommit()
 	switch {
-	case s.offline:
-		r.whyOffline = errors.New("HF_HUB_OFFLINE is set")
+	case s.offline != "":
+		r.whyOffline = errors.New(s.offline + " is set")
 	case r.commit != revision:
 		if err := r.resolve(ctx); err != nil {
 			return nil, err
@@ -86,21 +90,25 @@ func (r *remote) rememberRevision() {
 }
 
 // resolve asks the Hub for the revision's commit, and goes offline if the Hub
-// cannot be reached.
+// cannot be reached, or refuses what the cache holds.
 func (r *remote) resolve(ctx context.Context) error {
 	tries := attempts
 	if r.commit != "" {
 		tries = 1 // the cached copy is better than a wait
 	}
 	var commit string
-	err := retry(ctx, tries, func() (err error) {
+	err := r.retry(ctx, tries, func() (err error) {
 		commit, err = r.askCommit(ctx)
 		return err
 	})
 	refused, isRefusal := errors.AsType[*refusal](err)
 	switch {
-	case isTransient(err), isRefusal && refused.code == "" && r.commit != "": // a proxy, not the Hub
+	case isTransient(err):
 		r.whyOffline = err
+	case isRefusal && refused.code != "RevisionNotFound" && r.commit != "": // a proxy, or a token that has expired
+		if r.whyOffline = err; refused.code != "" || refused.says != "" {
+			r.logf("%s: using the cached copy, which may be old: %v", r.id, err)
+		}
 	case isRefusal && (refused.code == "" || refused.code == "RepoNotFound"):
 		return fmt.Errorf("there is no such folder; %w", err)
 	case err != nil:
@@ -200,7 +208,7 @@ func (r *remote) askNames(ctx context.Context) ([]string, error) {
 		seen[page] = true
 		var entries []struct{ Type, Path string }
 		address := page
-		err := retry(ctx, attempts, func() (err error) {
+		err := r.retry(ctx, attempts, func() (err error) {
 			page, err = r.getJSON(ctx, address, &entries)
 			return err
 		})
