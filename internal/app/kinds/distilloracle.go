@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"strings"
 	"sync"
 
@@ -110,9 +109,6 @@ func (o *repairOracle) search(ctx context.Context, c repairContext, options ocd.
 	return r, err
 }
 
-// tooLong matches how servers word their refusal of a long prompt.
-var tooLong = regexp.MustCompile(`(?i)context.(length|size|window)|too.(long|large|many tokens)|maximum.*(length|tokens)|\b413\b`)
-
 // complete draws again for an empty reply, which is how some servers fail. Those
 // in the cache do not count as tries, so that a later run gets past them.
 func (o *repairOracle) complete(ctx context.Context, prompt string, n int) (llm.Reply, error) {
@@ -136,7 +132,7 @@ func (o *repairOracle) Sample(ctx context.Context, c ocd.Candidate, n int) (stri
 	reply, err := o.complete(ctx, o.context.prompt.With(c.Text), n)
 	// Only a context that is too long is to blame for a refusal.
 	switch refused := errors.Is(err, llm.ErrRefused); {
-	case refused && (c.Text == "" || !tooLong.MatchString(err.Error())):
+	case refused && (c.Text == "" || !llm.TooLong(err)):
 		return "", rowFault{statusLLMUnusable, err}
 	case err != nil && !refused:
 		return "", err

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -20,7 +18,11 @@ import (
 )
 
 const (
-	attempts       = 8
+	attempts = 8
+	// limitedAttempts outlast the minute in which rate limits are counted.
+	limitedAttempts = 10
+	// faultsOfInput is how often a request must get 500, while the probe does not, to be blamed.
+	faultsOfInput  = 3
 	longestPause   = 5 * time.Minute
 	requestTimeout = 10 * time.Minute
 	maxReplyBytes  = 64 << 20
@@ -36,6 +38,7 @@ type endpoint struct {
 	client   *http.Client
 	// reached is set by the first answer. Until then, no answer means a wrong URL.
 	reached atomic.Bool
+	replies atomic.Int64
 	// chat is the same URL and key as a chat endpoint.
 	chat *llm.Endpoint
 }
@@ -55,50 +58,58 @@ type refusal struct {
 	status int
 	says   string
 	pause  time.Duration
+	// ofInput says that other inputs, or fewer, might be accepted.
+	ofInput bool
 }
 
 func (r *refusal) Error() string {
 	return fmt.Sprintf("the endpoint answered HTTP %d: %s", r.status, r.says)
 }
 
-// blamesInput reports whether other inputs, or fewer, might be accepted.
 func blamesInput(err error) bool {
 	r, ok := errors.AsType[*refusal](err)
-	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, r.status)
+	return ok && r.ofInput
 }
 
-// exchange posts request, or with none gets the URL, and decodes the reply. It
-// keeps its slot between attempts, so that a busy server is sent less.
-func (e *endpoint) exchange(ctx context.Context, url string, request, reply any) (err error) {
-	method, body := http.MethodGet, []byte(nil)
-	if request != nil {
-		method = http.MethodPost
-		if body, err = json.Marshal(request); err != nil {
-			return err
-		}
-	}
+// exchange posts body, or with none gets the URL, and decodes the reply. It keeps
+// its slot between attempts, so that a busy server is sent less. The probe, if any,
+// is a body that was accepted: llama.cpp answers 500 to a text that is too long.
+func (e *endpoint) exchange(ctx context.Context, url string, body, probe []byte, reply any) error {
 	select {
 	case e.slots <- struct{}{}:
 		defer func() { <-e.slots }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+	faults, repliesSeen := 0, e.replies.Load()
 	for n := 1; ; n++ {
-		data, err := e.attempt(ctx, method, url, body)
+		data, err := e.attempt(ctx, url, body)
 		if err == nil {
 			if err := json.Unmarshal(data, reply); err != nil {
 				return fmt.Errorf("the reply is not of the API that the path suggests: %s", e.excerpt([]byte(err.Error())))
 			}
 			return nil
 		}
-		pause := firstPause << (n - 1)
+		pause, most := firstPause<<(n-1), attempts
 		if r, ok := errors.AsType[*refusal](err); ok {
-			if r.status < 500 && r.status != http.StatusTooManyRequests && r.status != http.StatusRequestTimeout {
+			if r.status == http.StatusInternalServerError && probe != nil {
+				if _, down := e.attempt(ctx, url, probe); down == nil {
+					faults++
+				}
+				r.ofInput = faults == faultsOfInput
+			}
+			if r.ofInput || r.status < 500 && r.status != http.StatusTooManyRequests && r.status != http.StatusRequestTimeout {
 				return err
+			}
+			if r.status == http.StatusTooManyRequests {
+				// While others get through, this request has only lost a race for the allowance.
+				if most = limitedAttempts; e.replies.Load() > repliesSeen {
+					n, pause, repliesSeen = 1, firstPause, e.replies.Load()
+				}
 			}
 			pause = max(pause, r.pause)
 		}
-		if n == attempts || pause > longestPause || !e.reached.Load() {
+		if n >= most || pause > longestPause || !e.reached.Load() {
 			return fmt.Errorf("gave up at attempt %d: %w", n, err)
 		}
 		select {
@@ -109,7 +120,11 @@ func (e *endpoint) exchange(ctx context.Context, url string, request, reply any)
 	}
 }
 
-func (e *endpoint) attempt(ctx context.Context, method, url string, body []byte) ([]byte, error) {
+func (e *endpoint) attempt(ctx context.Context, url string, body []byte) ([]byte, error) {
+	method := http.MethodPost
+	if body == nil {
+		method = http.MethodGet
+	}
 	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, kinds.Invalid("%w", err)
@@ -128,6 +143,7 @@ func (e *endpoint) attempt(ctx context.Context, method, url string, body []byte)
 	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
 	switch status := resp.StatusCode; {
 	case status == http.StatusOK:
+		e.replies.Add(1)
 		return data, err
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		// Such replies often quote a part of the key.
@@ -135,7 +151,8 @@ func (e *endpoint) attempt(ctx context.Context, method, url string, body []byte)
 	case status/100 == 3:
 		return nil, &refusal{status: status, says: "redirects are not followed; give the final URL"}
 	}
-	return nil, &refusal{resp.StatusCode, e.excerpt(data), retryAfter(resp.Header.Get("Retry-After"))}
+	says := e.excerpt(data)
+	return nil, &refusal{resp.StatusCode, says, llm.RetryAfter(resp.Header), llm.BlamesRequest(resp.StatusCode, says)}
 }
 
 // excerpt makes a server's words fit for a log or an output row.
@@ -145,13 +162,4 @@ func (e *endpoint) excerpt(data []byte) string {
 		text = strings.ReplaceAll(text, e.key, "[key]")
 	}
 	return strings.Join(strings.Fields(strings.ToValidUTF8(text[:min(len(text), 300)], "")), " ")
-}
-
-// retryAfter reads seconds or a date.
-func retryAfter(value string) time.Duration {
-	if date, err := http.ParseTime(value); err == nil {
-		return time.Until(date)
-	}
-	seconds, _ := strconv.ParseFloat(value, 64)
-	return time.Duration(min(seconds, 1e6) * float64(time.Second))
 }

@@ -35,6 +35,8 @@ type model struct {
 	recipe  engine.Recipe
 	// prompts gives the server's names for "query" and "document".
 	prompts map[string]string
+	// probe is the body of the request that open tried.
+	probe []byte
 	// calledItself is the model's name in the first reply.
 	calledItself atomic.Pointer[string]
 	tokens       atomic.Int64
@@ -92,7 +94,7 @@ func (m *model) askTEI(ctx context.Context, probe batch) error {
 		MaxTokens int    `json:"max_input_length"`
 	}
 	query := url.Values{"model": {m.address.model}, "task": {string(m.style.task)}}
-	if err := m.exchange(ctx, strings.TrimSuffix(m.url, m.style.suffix)+"/info?"+query.Encode(), nil, &info); err != nil {
+	if err := m.exchange(ctx, strings.TrimSuffix(m.url, m.style.suffix)+"/info?"+query.Encode(), nil, nil, &info); err != nil {
 		return fmt.Errorf("reading /info beside it: %w", err)
 	}
 	m.recipe.Weights += " " + info.ID + "@" + info.SHA

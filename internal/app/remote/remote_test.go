@@ -88,6 +88,51 @@ func TestOneBadRowFailsAloneAndRequestsAreBounded(t *testing.T) {
 	}
 }
 
+func TestARowThatIsRefusedInOtherWordsFailsAlone(t *testing.T) {
+	for status, says := range map[int]string{
+		500: `{"error":{"message":"input is too large to process. increase the physical batch size"}}`, // llama.cpp
+		429: `{"error":{"message":"Request too large for m on tokens per min (TPM)"}}`,
+	} {
+		var down atomic.Bool
+		url := serve(t, func(w http.ResponseWriter, _ *http.Request, texts []string) bool {
+			if down.Load() {
+				w.WriteHeader(status)
+			} else if slices.Contains(texts, "bad") {
+				http.Error(w, says, status)
+			}
+			return down.Load() || slices.Contains(texts, "bad")
+		})
+		m := mustOpen(t, Any(1, nil), engine.Options{Model: url})
+		results, err := m.Embed(t.Context(), "", []string{"a", "bad", "c"})
+		if err != nil || results[0].Err != nil || results[2].Err != nil || !strings.Contains(fmt.Sprint(results[1].Err), "too large") {
+			t.Errorf("%d: %+v, %v", status, results, err)
+		}
+		down.Store(true)
+		if _, err := m.Embed(t.Context(), "", []string{"a"}); !strings.Contains(fmt.Sprint(err), "gave up") {
+			t.Errorf("%d to everything: %v", status, err)
+		}
+	}
+}
+
+func TestARateLimitIsNoOutageWhileOthersGetThrough(t *testing.T) {
+	var m kinds.Model
+	var refusals atomic.Int32
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request, texts []string) bool {
+		if texts[0] != "unlucky" || refusals.Add(1) > 12 {
+			return false
+		}
+		_, _ = m.Embed(t.Context(), "", []string{"other"})
+		w.Header().Set("Retry-After", "600")
+		w.Header().Set("Retry-After-Ms", "1")
+		w.WriteHeader(http.StatusTooManyRequests)
+		return true
+	})
+	m = mustOpen(t, Any(2, nil), engine.Options{Model: url})
+	if _, err := m.Embed(t.Context(), "", []string{"unlucky"}); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestRetriesHonourRetryAfter(t *testing.T) {
 	var mu sync.Mutex
 	var times []time.Time
@@ -107,9 +152,6 @@ func TestRetriesHonourRetryAfter(t *testing.T) {
 	})
 	if mustOpen(t, Any(0, nil), engine.Options{Model: url}); len(times) != 4 || times[1].Sub(times[0]) < time.Second {
 		t.Errorf("requests at %v", times)
-	}
-	if pause := retryAfter(time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)); pause.Round(time.Hour) != time.Hour {
-		t.Errorf("a date in an hour is %v", pause)
 	}
 }
 

@@ -70,7 +70,14 @@ func (m *model) post(ctx context.Context, request map[string]any, reply any) err
 			delete(request, name)
 		}
 	}
-	return m.exchange(ctx, m.url, request, reply)
+	body, err := json.Marshal(request)
+	if err == nil {
+		err = m.exchange(ctx, m.url, body, m.probe, reply)
+	}
+	if err == nil && m.probe == nil { // only in open, before any other goroutine has m
+		m.probe = body
+	}
+	return err
 }
 
 // vector is a list of numbers, or their little-endian bytes in base64.

@@ -50,6 +50,7 @@ type Reply struct {
 	CutOff bool
 	// Status, if not 0, makes it an error with Text as its message.
 	Status     int
+	Code       string
 	RetryAfter string
 	// Hang answers nothing, until the client gives up.
 	Hang bool
@@ -148,7 +149,7 @@ func answer(r Request, reply Reply, responses bool) object {
 	}
 	switch {
 	case reply.Status != 0:
-		return object{"error": object{"message": cmp.Or(reply.Text, http.StatusText(reply.Status))}}
+		return object{"error": object{"message": cmp.Or(reply.Text, http.StatusText(reply.Status)), "code": reply.Code}}
 	case responses:
 		return object{"object": "response", "model": r.Model, "status": status,
 			"output": []object{{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": reply.Text}}}},

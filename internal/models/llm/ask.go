@@ -21,7 +21,7 @@ func Ask[T any](ctx context.Context, c *Client, r Request, parse func(text strin
 		if err != nil {
 			return none, err
 		}
-		switch text := withoutThoughts(reply.Text); {
+		switch text := reply.Text; {
 		case reply.CutOff:
 			fault = "it was cut off at the limit of tokens"
 			c.count(func(u *Usage) { u.CutOff++ })
@@ -45,14 +45,6 @@ func Ask[T any](ctx context.Context, c *Client, r Request, parse func(text strin
 	c.count(func(u *Usage) { u.GaveUp++ })
 	c.config.Logf("%s gave %d replies of no use to one request; the last: %s", c.config.Model, tries, fault)
 	return none, fmt.Errorf("%w in %d tries: %s", ErrBadReply, tries, fault)
-}
-
-// withoutThoughts drops the reasoning that a server has left in a reply.
-func withoutThoughts(text string) string {
-	if strings.HasPrefix(strings.TrimSpace(text), "<think>") {
-		_, text, _ = strings.Cut(text, "</think>")
-	}
-	return text
 }
 
 // DecodeJSON stores in into the last JSON object of a reply, whatever fences or

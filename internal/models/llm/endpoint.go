@@ -2,11 +2,11 @@ package llm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +25,9 @@ type Endpoint struct {
 	client   *http.Client
 	// reached is set by the first answer. Until then, no connection means a wrong URL.
 	reached atomic.Bool
+	// replies counts the successes, and accepted holds the settings of each.
+	replies  atomic.Int64
+	accepted sync.Map
 
 	mu        sync.Mutex
 	restUntil time.Time
@@ -59,15 +62,6 @@ func (e *Endpoint) rest(until time.Time) time.Time {
 	return e.restUntil
 }
 
-// statusError is an answer other than 200.
-type statusError struct {
-	status int
-	says   string
-	pause  time.Duration
-}
-
-func (s *statusError) Error() string { return fmt.Sprintf("HTTP %d: %s", s.status, s.says) }
-
 // sender makes openai-go's requests. It adds the key itself, so that the
 // library holds none to put in an error.
 type sender struct {
@@ -91,7 +85,7 @@ func (s sender) Do(req *http.Request) (*http.Response, error) {
 	s.reached.Store(true)
 	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
 	if resp.StatusCode != http.StatusOK {
-		return nil, &statusError{resp.StatusCode, s.explain(resp.StatusCode, data), retryAfter(resp.Header)}
+		return nil, s.refusal(resp, data)
 	}
 	if err != nil {
 		return nil, err
@@ -104,7 +98,16 @@ func (s sender) Do(req *http.Request) (*http.Response, error) {
 	return &whole, nil
 }
 
-func (e *Endpoint) explain(status int, body []byte) string {
+func (e *Endpoint) refusal(resp *http.Response, body []byte) *statusError {
+	var usual struct {
+		Error struct{ Message, Code string }
+	}
+	_ = json.Unmarshal(body, &usual) // servers have other shapes, and numbers for codes
+	return &statusError{status: resp.StatusCode, code: usual.Error.Code, says: e.explain(resp.StatusCode, cmp.Or(usual.Error.Message, string(body))),
+		pause: RetryAfter(resp.Header), final: resp.Header.Get("X-Should-Retry") == "false"}
+}
+
+func (e *Endpoint) explain(status int, says string) string {
 	denied := status == http.StatusUnauthorized || status == http.StatusForbidden
 	switch {
 	case denied && e.key == "":
@@ -114,13 +117,10 @@ func (e *Endpoint) explain(status int, body []byte) string {
 	case status/100 == 3:
 		return "redirects are not followed; give the final URL"
 	}
-	var usual struct{ Error struct{ Message string } }
-	says := string(body)
-	if json.Unmarshal(body, &usual) == nil && usual.Error.Message != "" {
-		says = usual.Error.Message
-	}
 	if says = e.excerpt(says); status == http.StatusNotFound {
 		says += " (check the model's name and the URL, which usually ends in /v1)"
+	} else if status == http.StatusBadRequest && strings.Contains(says, "'temperature'") {
+		says += " (a reasoning model needs --llm-reasoning-effort)"
 	}
 	return says
 }
@@ -135,16 +135,4 @@ func (e *Endpoint) excerpt(text string) string {
 
 func clip(text string) string {
 	return strings.Join(strings.Fields(strings.ToValidUTF8(text[:min(len(text), maxExcerptBytes)], "")), " ")
-}
-
-// retryAfter reads Azure's milliseconds, or the standard's seconds or date.
-func retryAfter(h http.Header) time.Duration {
-	if date, err := http.ParseTime(h.Get("Retry-After")); err == nil {
-		return time.Until(date)
-	}
-	seconds, _ := strconv.ParseFloat(h.Get("Retry-After"), 64)
-	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil {
-		seconds = ms / 1000
-	}
-	return time.Duration(min(seconds, 1e6) * float64(time.Second))
 }

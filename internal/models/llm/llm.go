@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,7 +26,7 @@ import (
 var (
 	// ErrBadReply says that every reply to Ask was empty, cut off or malformed.
 	ErrBadReply = errors.New("the chat model gave no usable reply")
-	// ErrRefused says that the server rejects this request, as it does one that is too long.
+	// ErrRefused says that the server takes other requests and not this one, which may be too long.
 	ErrRefused = errors.New("the chat endpoint refused the request")
 	// ErrUnavailable says that no request can succeed for now: there is an
 	// outage, or the URL, key or model is wrong.
@@ -63,7 +64,7 @@ type Request struct {
 	attempt int // of Ask
 }
 
-// Reply is what the model said. Its tokens are those of the call that paid for it.
+// Reply is what the model said, less its reasoning. Its tokens are those of the call that paid for it.
 type Reply struct {
 	Text string `json:"text"`
 	// CutOff says that the model was stopped before it had finished.
@@ -71,6 +72,17 @@ type Reply struct {
 	Cached       bool  `json:"-"`
 	InputTokens  int64 `json:"input_tokens"`
 	OutputTokens int64 `json:"output_tokens"`
+}
+
+// withoutThoughts drops the reasoning that a server has left in the text. Some
+// templates put <think> in the prompt, so that a reply has only the closing line.
+func (r Reply) withoutThoughts() Reply {
+	if strings.HasPrefix(strings.TrimSpace(r.Text), "<think>") {
+		_, r.Text, _ = strings.Cut(r.Text, "</think>")
+	} else if thoughts, rest, ok := strings.Cut(r.Text, "\n</think>\n"); ok && !strings.Contains(thoughts, "<think>") {
+		r.Text = rest
+	}
+	return r
 }
 
 // Options say how to speak to a model. Each can change its replies.
@@ -181,24 +193,27 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 			u.CachedTokens += reply.InputTokens + reply.OutputTokens
 			u.CachedOutputTokens += reply.OutputTokens
 		})
-		return reply, nil
+		return reply.withoutThoughts(), nil
 	}
 	likely := c.config.Price.of(r.estimate(), int64(r.MaxTokens))
 	if err := c.config.Budget.reserve(ctx, likely); err != nil {
 		return Reply{}, err
 	}
-	reply, from, err := c.call(ctx, r)
-	cost := c.config.Price.of(reply.InputTokens, reply.OutputTokens)
-	if err == nil {
+	var cost Spending
+	reply, from, err := c.call(ctx, r, func(reply Reply) {
+		price := c.config.Price.of(reply.InputTokens, reply.OutputTokens)
+		cost = cost.plus(price)
 		c.count(func(u *Usage) {
 			u.Calls++
 			u.InputTokens += reply.InputTokens
 			u.OutputTokens += reply.OutputTokens
-			u.Dollars += cost.Dollars
+			u.Dollars += price.Dollars
 		})
+	})
+	if err == nil {
 		err = c.remember(digest, from, reply)
 	}
-	return reply, cmp.Or(c.config.Budget.settle(likely, cost), err)
+	return reply.withoutThoughts(), cmp.Or(c.config.Budget.settle(likely, cost), err)
 }
 
 // estimateTokens errs on the high side, for code.

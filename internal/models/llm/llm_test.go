@@ -114,6 +114,9 @@ func TestFailures(t *testing.T) {
 		{"no model", []llmtest.Reply{{Status: 404}}, llm.ErrUnavailable, 1},
 		{"come back tomorrow", []llmtest.Reply{{Status: 429, RetryAfter: time.Now().Add(24 * time.Hour).UTC().Format(http.TimeFormat)}}, llm.ErrUnavailable, 1},
 		{"too long", []llmtest.Reply{{Status: 400, Text: "too long"}}, llm.ErrRefused, 1},
+		{"more than a minute's tokens", []llmtest.Reply{{Status: 429, Text: "Request too large for m on tokens per min (TPM)"}}, llm.ErrRefused, 1},
+		{"no credit", []llmtest.Reply{{Status: 429, Code: "insufficient_quota"}}, llm.ErrUnavailable, 1},
+		{"a limit that outlasts a minute", []llmtest.Reply{{Status: 429}}, llm.ErrUnavailable, 8},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := llmtest.Start(t, inTurn(c.replies...))
@@ -128,6 +131,85 @@ func TestFailures(t *testing.T) {
 				t.Errorf("only a success may be cached: %d requests, error %v", len(s.Requests()), again)
 			}
 		})
+	}
+}
+
+func TestAPromptIsToldFromItsServer(t *testing.T) {
+	const temperature = "Unsupported value: 'temperature' does not support 0 with this model."
+	for name, c := range map[string]struct {
+		fails    func(llmtest.Request) bool
+		reply    llmtest.Reply
+		want     error
+		says     string
+		requests int
+	}{
+		"500 to one prompt":  {func(r llmtest.Request) bool { return r.Last() == "x" }, llmtest.Reply{Status: 500}, llm.ErrRefused, "HTTP 500", 8},
+		"500 to all":         {func(llmtest.Request) bool { return true }, llmtest.Reply{Status: 500}, llm.ErrUnavailable, "HTTP 500", 7},
+		"500 until just now": {func(r llmtest.Request) bool { return r.N < 6 }, llmtest.Reply{Status: 500}, nil, "", 8},
+		"400 to one prompt":  {func(r llmtest.Request) bool { return r.Last() == "x" }, llmtest.Reply{Status: 400, Text: "filtered"}, llm.ErrRefused, "filtered", 2},
+		"400 to all":         {func(llmtest.Request) bool { return true }, llmtest.Reply{Status: 400, Text: temperature}, llm.ErrUnavailable, "--llm-reasoning-effort", 2},
+	} {
+		s := llmtest.Start(t, func(r llmtest.Request) llmtest.Reply {
+			return map[bool]llmtest.Reply{true: c.reply, false: {Text: "ok"}}[c.fails(r)]
+		})
+		client := llm.New(config(s.URL))
+		_, err := client.Complete(t.Context(), say("x"))
+		if !errors.Is(err, c.want) || !strings.Contains(fmt.Sprint(err), c.says) || len(s.Requests()) != c.requests {
+			t.Errorf("%s: %v, after %d requests", name, err, len(s.Requests()))
+		}
+		if u := client.Usage(); errors.Is(err, llm.ErrRefused) && (u.Calls != 1 || u.Refused != 1) {
+			t.Errorf("%s: the trial is not accounted for in %+v", name, u)
+		}
+	}
+}
+
+func TestARateLimitIsNoOutageWhileOthersGetThrough(t *testing.T) {
+	var client *llm.Client
+	s := llmtest.Start(t, func(r llmtest.Request) llmtest.Reply {
+		if r.Last() == "other" || r.N > 24 {
+			return llmtest.Reply{Text: "ok"}
+		}
+		complete(t, client, say("other"))
+		return llmtest.Reply{Status: 429, Code: "insufficient_quota"} // as Alibaba's passing limit is worded
+	})
+	client = llm.New(config(s.URL))
+	complete(t, client, say("unlucky"))
+}
+
+func TestAFailedResponseHasItsCause(t *testing.T) {
+	for code, want := range map[string]error{"invalid_prompt": llm.ErrRefused, "server_error": llm.ErrRefused, "rate_limit_exceeded": llm.ErrUnavailable} {
+		working := llmtest.Handler(llmtest.Texts("ok"))
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.ContentLength < 1000 {
+				working.ServeHTTP(w, r)
+				return
+			}
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"status":"failed","error":{"code":%q,"message":"no"}}`, code)
+		}))
+		defer server.Close()
+		cfg := config(server.URL)
+		cfg.Responses = true
+		if _, err := llm.New(cfg).Complete(t.Context(), say(strings.Repeat("x", 1000))); !errors.Is(err, want) {
+			t.Errorf("%s: %v", code, err)
+		}
+	}
+}
+
+func TestThoughtsAreNoPartOfAReply(t *testing.T) {
+	for text, want := range map[string]string{
+		"<think>a draft</think>\n\nthe edit": "the edit",
+		"a draft\n</think>\n\nthe edit":      "the edit", // the template has put <think> in the prompt
+		`END = "</think>"`:                   `END = "</think>"`,
+		"Write\n<think>\n</think>\nthere":    "Write\n<think>\n</think>\nthere",
+	} {
+		cfg := config(llmtest.Start(t, llmtest.Texts(text)).URL)
+		cfg.Cache = store.Open(t.TempDir())
+		for range 2 {
+			if got := complete(t, llm.New(cfg), say("x")); strings.TrimSpace(got.Text) != want {
+				t.Errorf("%q gives %+v", text, got)
+			}
+		}
 	}
 }
 

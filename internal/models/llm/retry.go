@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	attempts     = 6 // at each endpoint
-	longestPause = 10 * time.Minute
+	attempts = 6 // at each endpoint
+	// limitedAttempts outlast the minute in which rate limits are counted.
+	limitedAttempts = 8
+	longestPause    = 10 * time.Minute
 	// notablePause is one that a user would wonder about.
 	notablePause = 5 * time.Second
 )
@@ -24,13 +26,17 @@ type route struct {
 	*Endpoint
 	failures  int
 	notBefore time.Time
+	// repliesSeen is the endpoint's count at the last failure.
+	repliesSeen int64
 }
 
-// call sends r until an endpoint answers it, or each has failed for good.
-func (c *Client) call(ctx context.Context, r Request) (Reply, *Endpoint, error) {
+// call sends r until an endpoint answers it, or each has failed for good. It
+// passes each reply that it gets to pay.
+func (c *Client) call(ctx context.Context, r Request, pay func(Reply)) (Reply, *Endpoint, error) {
 	var routes []*route
+	var refused error
 	for _, e := range c.config.Endpoints {
-		routes = append(routes, &route{Endpoint: e})
+		routes = append(routes, &route{Endpoint: e, repliesSeen: e.replies.Load()})
 	}
 	for {
 		to, err := takeSlot(ctx, routes)
@@ -40,16 +46,24 @@ func (c *Client) call(ctx context.Context, r Request) (Reply, *Endpoint, error) 
 		reply, err := c.send(ctx, to.Endpoint, r)
 		// The rest must begin before another request takes the slot.
 		again := err != nil && ctx.Err() == nil && c.backOff(to, err)
+		alone := false
+		if err != nil && !again {
+			reply, alone, err = c.examine(ctx, to.Endpoint, r, err, pay)
+		}
 		<-to.slots
+		if alone {
+			refused = fmt.Errorf("%w: %s: %w", ErrRefused, to.url, err)
+		}
 		switch {
 		case err == nil:
+			pay(reply)
 			return reply, to.Endpoint, nil
 		case ctx.Err() != nil:
 			return Reply{}, nil, context.Cause(ctx)
-		case hasStatus(err, http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity):
+		case alone && blamesRequest(err), refused != nil && !again && len(routes) == 1:
 			c.count(func(u *Usage) { u.Refused++ })
 			c.config.Logf("%s refused a request: %v", c.config.Model, err)
-			return Reply{}, nil, fmt.Errorf("%w: %s: %w", ErrRefused, to.url, err)
+			return Reply{}, nil, refused
 		case !again && len(routes) == 1:
 			return Reply{}, nil, fmt.Errorf("%w: %s, at attempt %d: %w", ErrUnavailable, to.url, to.failures, err)
 		case !again:
@@ -60,20 +74,58 @@ func (c *Client) call(ctx context.Context, r Request) (Reply, *Endpoint, error) 
 	}
 }
 
-func hasStatus(err error, statuses ...int) bool {
-	s, ok := errors.AsType[*statusError](err)
-	return ok && slices.Contains(statuses, s.status)
+// examine finds out whether a request that has failed for good fails alone. A
+// status cannot tell: servers answer 400 to a setting or a model that no request
+// can have, and 500 to one prompt. So a trivial prompt is tried, with r's settings.
+func (c *Client) examine(ctx context.Context, e *Endpoint, r Request, failure error, pay func(Reply)) (_ Reply, alone bool, err error) {
+	_, accepted := e.accepted.Load(c.settings(r))
+	switch rejected := blamesRequest(failure); {
+	case rejected && (accepted || TooLong(failure)):
+		return Reply{}, true, failure
+	case !rejected && !hasStatus(failure, http.StatusInternalServerError):
+		return Reply{}, false, failure
+	}
+	trial := r
+	if trial.Messages = []Message{User("Say OK.")}; r.Schema != "" {
+		trial.Schema = Object(Field{"answer", List(OneOf("OK"), 1, 1)})
+	}
+	reply, err := c.send(ctx, e, trial)
+	if err != nil {
+		return Reply{}, false, failure
+	}
+	if pay(reply); blamesRequest(failure) {
+		return Reply{}, true, failure
+	}
+	reply, err = c.send(ctx, e, r) // an outage may have ended just now
+	return reply, blamesRequest(err) || hasStatus(err, http.StatusInternalServerError), err
+}
+
+// settings are all that a server may refuse in r, but for its prompt.
+func (c *Client) settings(r Request) string {
+	return fmt.Sprint(c.config.Model, c.config.Options, r.Temperature, r.MaxTokens, r.Schema != "")
 }
 
 // backOff notes a failure, and reports whether the route is worth another attempt.
 func (c *Client) backOff(to *route, err error) bool {
+	most, replies := attempts, to.replies.Load()
+	if hasStatus(err, http.StatusTooManyRequests) {
+		// While others get through, this request has only lost a race for the allowance.
+		if most = limitedAttempts; replies > to.repliesSeen {
+			to.failures = 0
+		}
+	}
+	to.repliesSeen = replies
 	pause := c.config.FirstPause << to.failures
 	pause += rand.N(pause/4 + 1)
 	to.failures++
 	// What says that the server is busy or down holds back every request to it.
 	everyone := false
 	if s, ok := errors.AsType[*statusError](err); ok {
-		if s.status < 500 && !hasStatus(err, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests) {
+		switch {
+		case s.final, blamesRequest(err),
+			s.status < 500 && !hasStatus(err, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests),
+			// OpenAI means that there is no credit. Alibaba means a rate limit, which takes some use to reach.
+			s.code == "insufficient_quota" && replies == 0:
 			return false
 		}
 		pause, everyone = max(pause, s.pause), s.pause > 0 || s.status == http.StatusTooManyRequests
@@ -82,7 +134,7 @@ func (c *Client) backOff(to *route, err error) bool {
 			return false
 		}
 	}
-	if to.failures == attempts || pause > longestPause {
+	if to.failures >= most || pause > longestPause {
 		return false
 	}
 	if to.notBefore = time.Now().Add(pause); everyone {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -42,6 +43,8 @@ func (c *Client) send(ctx context.Context, e *Endpoint, r Request) (reply Reply,
 	case reply.InputTokens <= 0 || reply.OutputTokens < 0: // the server does not count, and the cap must still hold
 		reply.InputTokens, reply.OutputTokens = r.estimate(), estimateTokens(reply.Text)
 	}
+	e.replies.Add(1)
+	e.accepted.Store(c.settings(r), true)
 	return reply, nil
 }
 
@@ -100,6 +103,12 @@ func (c *Client) chat(ctx context.Context, e *Endpoint, r Request, isOpenAI bool
 
 var errNull = errors.New("the answer is null")
 
+// failedResponses gives the status that each code of a failed response stands for.
+var failedResponses = map[string]int{
+	"server_error": http.StatusInternalServerError, "rate_limit_exceeded": http.StatusTooManyRequests,
+	"invalid_prompt": http.StatusBadRequest, "bio_policy": http.StatusBadRequest, "misalignment_policy_violation": http.StatusBadRequest,
+}
+
 func (c *Client) respond(ctx context.Context, e *Endpoint, r Request, options []option.RequestOption) (Reply, error) {
 	params := responses.ResponseNewParams{Model: c.config.Model, Store: openai.Bool(false)}
 	for _, m := range r.Messages {
@@ -125,6 +134,8 @@ func (c *Client) respond(ctx context.Context, e *Endpoint, r Request, options []
 		return Reply{}, err
 	case answer == nil:
 		return Reply{}, errNull
+	case failedResponses[string(answer.Error.Code)] != 0:
+		return Reply{}, &statusError{status: failedResponses[string(answer.Error.Code)], says: e.excerpt(answer.Error.Message)}
 	case answer.Status != responses.ResponseStatusCompleted && answer.Status != responses.ResponseStatusIncomplete:
 		return Reply{}, fmt.Errorf("the response failed: %s", e.excerpt(cmp.Or(answer.Error.Message, answer.RawJSON())))
 	}

@@ -181,7 +181,7 @@ func TestALongIssueIsCutToWhatTheServerTakes(t *testing.T) {
 	for takes, requests := range map[int]int{100_000: 2, 12_000: 5, 0: 6} {
 		result, prompts, err := locate(t, cortexa.Agent{}, issue, func(r llmtest.Request) llmtest.Reply {
 			if len(r.Last()) > takes {
-				return llmtest.Reply{Status: 400}
+				return llmtest.Reply{Status: 400, Text: "too long"}
 			}
 			return llmtest.Reply{Text: `{"entities": ["shop/tax.py:rate"]}`}
 		})
