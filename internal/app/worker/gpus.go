@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,13 +40,14 @@ type GPU struct {
 // The reasons for having no GPU that are no fault.
 var (
 	ErrNoDriver = errors.New("no NVIDIA driver was found")
-	ErrHidden   = errors.New("CUDA_VISIBLE_DEVICES is empty, which hides every GPU")
+	ErrHidden   = errors.New("CUDA_VISIBLE_DEVICES hides every GPU")
 )
 
 // FindGPUs asks batchd-cuda, since only it can talk to the driver. If there is
 // no GPU to use, the error says why and what to do.
 func FindGPUs(ctx context.Context) (*Inventory, error) {
-	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set && visible == "" {
+	// The last is Slurm's, in a job without a GPU.
+	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set && (visible == "" || visible == "-1" || visible == "NoDevFiles") {
 		return nil, ErrHidden
 	}
 	program, err := findProgram()
@@ -94,6 +96,14 @@ func findProgram() (string, error) {
 	return "", fmt.Errorf("%w, and %s is not built (`make cuda`)", ErrNoDriver, cudaProgram)
 }
 
+// initRemedies are for the errors of cuInit that gorgonia.org/cu gives only by number.
+var initRemedies = map[string]string{
+	"34":  "the libcuda.so.1 in use is a toolkit's stub; take its stubs folder out of LD_LIBRARY_PATH",
+	"802": "the system is not ready; on a host with NVSwitch, start nvidia-fabricmanager",
+	"803": "its library and its kernel module differ; restart the host after an update, or take a CUDA compat folder out of LD_LIBRARY_PATH",
+	"804": "this GPU cannot use forward compatibility; take the CUDA compat folder out of the loader's path",
+}
+
 // explain reads the last words of a program that never reached main: the
 // loader's, or those of gorgonia.org/cu, which end with cuInit's error.
 func explain(program string, err error, output string) error {
@@ -109,7 +119,7 @@ func explain(program string, err error, output string) error {
 	case code == "NoDevice":
 		return errors.New("the NVIDIA driver finds no GPU; check nvidia-smi, and that this job or container was given one")
 	case failedInit:
-		return fmt.Errorf("the NVIDIA driver does not start (%s); check nvidia-smi", code)
+		return fmt.Errorf("the NVIDIA driver does not start (%s); %s", code, cmp.Or(initRemedies[strings.TrimPrefix(code, "UnknownErrorCode:")], "check nvidia-smi"))
 	case output != "":
 		return fmt.Errorf("%s: %w: %s", program, err, output)
 	}

@@ -140,7 +140,19 @@ func (d *device) start(handle cu.Device) (err error) {
 		return err
 	}
 	d.cleanups = append(d.cleanups, d.unstage, func() error { return d.arena.Free(workspace, d.compute) })
-	if d.blas, err = cudadrv.OpenBLAS(d.compute, workspace); err != nil {
+	var trials []cudadrv.Product
+	if d.dtype == core.BF16 {
+		const side = 64
+		m := dense(2*side, side, core.BF16)
+		if !d.scratch(&m) {
+			return d.err
+		}
+		defer d.release(m)
+		d.convert(m, mat{})
+		in := rowsOf(m, 0, side)
+		trials = append(trials, cudadrv.Product{Out: rowsOf(m, side, 2*side), A: in, B: in, TransB: true, Alpha: 1})
+	}
+	if d.blas, err = cudadrv.OpenBLAS(d.compute, workspace, trials...); err != nil {
 		return err
 	}
 	d.cleanups = append(d.cleanups, d.blas.Close)

@@ -131,6 +131,22 @@ func TestOpen(t *testing.T) {
 	})
 }
 
+func TestACuBLASThatCannotMultiplyIsPassedOver(t *testing.T) {
+	dir, simulator := t.TempDir(), os.Getenv("LD_LIBRARY_PATH")
+	_ = os.Symlink(filepath.Join(simulator, "libcublas.so.12"), filepath.Join(dir, "libcublas.so.13")) // play skips on a GPU
+	playAll(t, []script{
+		{"zero bf16 0", "CUDASIM_FAULT=old-cublas BATCHD_CUBLAS=libcublas.so.12", `no working cuBLAS.*libcublas.so.12: .*bfloat16.*not supported`},
+		{"zero bf16 0", "CUDASIM_FAULT=old-cublas,once=MARKER LD_LIBRARY_PATH=" + dir + ":" + simulator, `too old.*opened.*result: <nil>`},
+	})
+}
+
+// Drivers for CUDA 12.8, the first that run a GPU after Hopper, refuse any later PTX.
+func TestPortableImageSuitsEveryDriverThatNeedsIt(t *testing.T) {
+	if version := regexp.MustCompile(`\.version (\S+)`).FindStringSubmatch(imagePortable)[1]; version > "8.7" {
+		t.Errorf("the PTX has version %s", version)
+	}
+}
+
 func TestInjectedFaults(t *testing.T) {
 	playAll(t, []script{
 		{"zero f32 0", "CUDASIM_FAULT=crash,after=1", `opened.*exit: signal: killed`},

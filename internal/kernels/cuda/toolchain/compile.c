@@ -48,6 +48,10 @@ int main(int argc, char** argv) {
   char* image = malloc(size);
   check((ptx ? nvrtcGetPTX : nvrtcGetCUBIN)(program, image));
   size -= ptx;  // its terminator
+  // A driver refuses PTX whose stated version it does not know, and Blackwell's first
+  // drivers (570) know 8.7. Version 8.8 adds nothing for compute_80.
+  char* version = ptx ? strstr(image, "\n.version 8.8\n") : NULL;
+  if (version) version[strlen("\n.version 8.")] = '7';
   FILE* out = fopen(argv[3], "wb");
   if (!out || fwrite(image, 1, size, out) != size || fclose(out) != 0) {
     perror(argv[3]);

@@ -56,12 +56,13 @@ const WorkspaceBytes = 32 << 20
 type BLAS struct{ c C.Blas }
 
 // OpenBLAS loads cuBLAS from the file named by BATCHD_CUBLAS, or else the
-// first version 12 or 13 that works with this driver.
-func OpenBLAS(s cu.Stream, workspace cu.DevicePtr) (*BLAS, error) {
+// first version 12 or 13 that works with this driver and takes the trial
+// products. A copy can start well, and yet have no kernels for this GPU.
+func OpenBLAS(s cu.Stream, workspace cu.DevicePtr, trials ...Product) (*BLAS, error) {
 	var failures []error
 	for path := range blasPaths {
 		b := &BLAS{}
-		err := b.start(path, s, workspace)
+		err := b.start(path, s, workspace, trials)
 		if err == nil {
 			return b, nil
 		}
@@ -71,7 +72,7 @@ func OpenBLAS(s cu.Stream, workspace cu.DevicePtr) (*BLAS, error) {
 		"or set BATCHD_CUBLAS to a libcublas.so.12 or .13:\n%w", errors.Join(failures...))
 }
 
-func (b *BLAS) start(path string, s cu.Stream, workspace cu.DevicePtr) error {
+func (b *BLAS) start(path string, s cu.Stream, workspace cu.DevicePtr, trials []Product) error {
 	cPath, cSibling := C.CString(path), C.CString(siblingLt(path))
 	defer C.free(unsafe.Pointer(cPath))
 	defer C.free(unsafe.Pointer(cSibling))
@@ -80,6 +81,12 @@ func (b *BLAS) start(path string, s cu.Stream, workspace cu.DevicePtr) error {
 	}
 	if err := b.check(C.blas_start(&b.c, unsafe.Pointer(s.C()), C.uintptr_t(workspace), WorkspaceBytes)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
+	}
+	for _, p := range trials {
+		if err := b.Multiply(p); err != nil {
+			_ = b.Close() // err says more
+			return fmt.Errorf("%s: a product in bfloat16 fails; it may be older than the GPU, or have another release's cuBLASLt: %w", path, err)
+		}
 	}
 	return nil
 }

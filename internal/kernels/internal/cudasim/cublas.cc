@@ -147,6 +147,9 @@ Status cublasGemmEx(Handle* handle, int op_a, int op_b, int m, int n, int k, con
     if (!known || b_type != a_type || (c_type != a_type && c_type != CUDA_R_32F)) {
       fail(CUDA_ERROR_NOT_SUPPORTED, "cublasGemmEx: types %d and %d cannot give %d", a_type, b_type, c_type);
     }
+    if (a_type == CUDA_R_16BF && strikes("old-cublas", *handle->gpu)) {
+      fail(CUDA_ERROR_NOT_SUPPORTED, "cublasGemmEx: this copy is too old for the GPU");
+    }
     // Any other setting lets a GPU round in ways that would not show here.
     if (compute != Compute32F || algorithm != DefaultAlgorithm || handle->math != DisallowReducedPrecision) {
       fail(CUDA_ERROR_NOT_SUPPORTED, "cublasGemmEx: only true f32 sums are simulated");

@@ -17,7 +17,7 @@ namespace {
 }
 
 Fault parse(const char* text) {
-  const std::set<std::string> kinds{"", "crash", "hang", "sticky", "oom", "skip", "no-barrier", "no-stream-wait"};
+  const std::set<std::string> kinds{"", "crash", "hang", "sticky", "oom", "skip", "no-barrier", "no-stream-wait", "old-cublas"};
   Fault f;
   std::istringstream parts(text ? text : "");
   std::getline(parts, f.kind, ',');
