@@ -23,6 +23,13 @@ func arrowValue(a arrow.Array, i int) any {
 		return string(a.Value(i))
 	case *array.Dictionary:
 		return arrowValue(a.Dictionary(), a.GetValueIndex(i))
+	case *array.RunEndEncoded:
+		return arrowValue(a.Values(), a.GetPhysicalIndex(i))
+	case array.ExtensionArray:
+		// Those of fixed width, such as UUIDs, have a text of their own.
+		if _, fixed := a.Storage().DataType().(arrow.FixedWidthDataType); !fixed {
+			return arrowValue(a.Storage(), i)
+		}
 	case array.ListLike:
 		return arrowList(a, i)
 	case *array.Struct:

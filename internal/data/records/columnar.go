@@ -122,9 +122,9 @@ func openParquet(in *io.SectionReader, columns []string) (decoder, error) {
 	if err != nil {
 		return nil, damaged("not a whole Parquet file", err)
 	}
-	if err := checkStored(f.MetaData().KeyValueMetadata().FindValue("ARROW:schema")); err != nil {
-		return nil, err
-	}
+	// The Arrow schema stored here changes no value, and can name types that the
+	// library cannot read, such as a duration or polars' Int128.
+	f.MetaData().FileMetaData.KeyValueMetadata = nil
 	r, err := pqarrow.NewFileReader(f, pqarrow.ArrowReadProperties{BatchSize: parquetBatchRows}, allocator)
 	if err != nil {
 		return nil, damaged("unsupported Parquet schema", err)

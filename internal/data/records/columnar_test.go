@@ -2,13 +2,11 @@ package records
 
 import (
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -73,6 +71,15 @@ func TestReadsWhatPyarrowWrites(t *testing.T) {
 	}
 }
 
+func TestTypesThatStandOnOthers(t *testing.T) {
+	rows := mustRead(t, "stdin", fixture(t, "wrapped.arrows"))
+	checkColumn(t, rows, "opaque", Row.String, fixtureTexts...)
+	checkColumn(t, rows, "runs", Row.String, fixtureTexts...)
+	rows = mustRead(t, "stdin", fixture(t, "wrapped.parquet"))
+	checkColumn(t, rows, "opaque", Row.String, fixtureTexts...)
+	checkColumn(t, rows, "elapsed", Row.JSON, "5", "! is null", "0")
+}
+
 func TestReadsWhatPythonsCSVWrites(t *testing.T) {
 	rows := mustRead(t, "python.csv", fixture(t, "python.csv"))
 	checkColumn(t, rows, "plain", Row.String, fixtureTexts[0], "", fixtureTexts[2])
@@ -121,22 +128,12 @@ func TestDamagedLengthIsRefused(t *testing.T) {
 
 // Without the check, the runtime ends the process on some of these.
 func TestDamagedSchemaIsRefused(t *testing.T) {
-	parquetFile := fixture(t, "pyarrow.parquet")
-	stored := regexp.MustCompile(`/////[\w+/=]{100,}`).FindString(parquetFile)
-	stored = stored[:len(stored)/4*4]
-	schema, err := base64.StdEncoding.DecodeString(stored)
-	if err != nil {
-		t.Fatal(err)
-	}
 	for name, content := range map[string][]byte{
-		"f.arrow": []byte(fixture(t, "pyarrow.arrow")), "f.arrows": []byte(fixture(t, "pyarrow.arrows")), "f.parquet": schema,
+		"f.arrow": []byte(fixture(t, "pyarrow.arrow")), "f.arrows": []byte(fixture(t, "pyarrow.arrows")),
 	} {
 		refused := 0
 		for at := 8; at+4 <= len(content); at += 4 {
 			file := slices.Concat(content[:at], []byte("\xff\xff\xff\xf0"), content[at+4:])
-			if name == "f.parquet" {
-				file = []byte(strings.Replace(parquetFile, stored, base64.StdEncoding.EncodeToString(file), 1))
-			}
 			if _, err := NewReader(bytes.NewReader(file), name, Options{}); errors.Is(err, errSchema) {
 				refused++
 			}

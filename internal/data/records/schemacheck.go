@@ -2,12 +2,10 @@ package records
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"io"
 	"math"
-	"strings"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 )
@@ -57,15 +55,6 @@ func checkStream(in io.Reader) (io.Reader, error) {
 		}
 	}
 	return whole, nil
-}
-
-// checkStored checks the Arrow schema in a Parquet file's metadata, if it has one.
-func checkStored(encoded *string) error {
-	if encoded == nil {
-		return nil
-	}
-	_, err := checkStream(base64.NewDecoder(base64.RawStdEncoding, strings.NewReader(strings.TrimRight(*encoded, "="))))
-	return err
 }
 
 // checkSchema checks the schema that the root table of data has in a slot.

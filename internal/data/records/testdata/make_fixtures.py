@@ -7,6 +7,7 @@ import datetime
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 HERE = Path(__file__).parent
@@ -36,7 +37,22 @@ def table() -> pa.Table:
     )
 
 
+def wrapped() -> pa.Table:
+    """Types that stand on others, of which Parquet keeps only the storage."""
+    texts = pa.array(TEXTS)
+    return pa.table(
+        {
+            "opaque": pa.ExtensionArray.from_storage(pa.opaque(pa.string(), "text", "vendor"), texts),
+            "runs": pc.run_end_encode(texts),
+            "elapsed": pa.array([5, None, 0], pa.duration("s")),
+        }
+    )
+
+
 def main() -> None:
+    pq.write_table(wrapped().drop_columns("runs"), HERE / "wrapped.parquet")
+    with pa.ipc.new_stream(HERE / "wrapped.arrows", wrapped().schema) as out:
+        out.write_table(wrapped())
     rows = table()
     pq.write_table(rows, HERE / "pyarrow.parquet", row_group_size=2, compression="zstd", write_statistics=False)
     pq.write_table(rows.select(["id"]).slice(0, 0), HERE / "empty.parquet")

@@ -181,8 +181,31 @@ func (r *Rows) Strings(column string, visit func(row int, value []byte)) {
 	scanFlat(r, column, func(row int, value parquet.ByteArray) { visit(row, value) })
 }
 
-// Int32s visits a column of integers.
-func (r *Rows) Int32s(column string, visit func(row int, value int32)) { scanFlat(r, column, visit) }
+// Int32s visits a column of integers, which pandas may have saved as int64 or double.
+func (r *Rows) Int32s(column string, visit func(row int, value int32)) {
+	leaf := r.reader.leaf(column)
+	if leaf < 0 {
+		return
+	}
+	switch r.reader.file.MetaData().Schema.Column(leaf).PhysicalType() {
+	case parquet.Types.Int64:
+		scanNarrowed[int64](r, column, visit)
+	case parquet.Types.Double:
+		scanNarrowed[float64](r, column, visit)
+	default:
+		scanFlat(r, column, visit)
+	}
+}
+
+func scanNarrowed[T int64 | float64](r *Rows, column string, visit func(int, int32)) {
+	scanFlat(r, column, func(row int, value T) {
+		if T(int32(value)) == value {
+			visit(row, int32(value))
+		} else if r.err == nil {
+			r.err = fmt.Errorf("column %q: %v is no 32-bit integer", column, value)
+		}
+	})
+}
 
 // Bools visits a column of booleans.
 func (r *Rows) Bools(column string, visit func(row int, value bool)) { scanFlat(r, column, visit) }
