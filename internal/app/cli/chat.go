@@ -19,6 +19,7 @@ import (
 type chatFlags struct {
 	models, urls []string
 	api, price   string
+	draw         string
 	options      llm.Options
 	requests     int
 	timeout      time.Duration
@@ -26,7 +27,7 @@ type chatFlags struct {
 }
 
 var chatFlagNames = []string{"llm-model", "llm-url", "llm-api", "llm-api-version", "llm-reasoning-effort", "llm-max-tokens",
-	"llm-constrain", "llm-requests", "llm-timeout", "llm-price", "llm-budget-tokens", "llm-budget-dollars"}
+	"llm-constrain", "llm-draw", "llm-requests", "llm-timeout", "llm-price", "llm-budget-tokens", "llm-budget-dollars"}
 
 func (f *chatFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
@@ -37,6 +38,7 @@ func (f *chatFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.options.ReasoningEffort, "llm-reasoning-effort", "", "a reasoning model's `effort`, such as low; no temperature is then sent")
 	flags.Var((*count)(&f.options.MaxTokens), "llm-max-tokens", "the most tokens in a reply (default: the method's)")
 	flags.BoolVar(&f.options.Constrain, "llm-constrain", false, "have the server hold JSON replies to a schema, which small models need")
+	flags.StringVar(&f.draw, "llm-draw", "", "ask again: replies are reused only from runs that gave the same `name`")
 	flags.Var((*count)(&f.requests), "llm-requests", "requests at once to each server (default: 8)")
 	flags.DurationVar(&f.timeout, "llm-timeout", llm.DefaultTimeout, "how long to wait for a reply before trying again")
 	flags.StringVar(&f.price, "llm-price", "", "dollars for a million input and output tokens: `IN/OUT`")
@@ -46,7 +48,7 @@ func (f *chatFlags) register(cmd *cobra.Command) {
 
 // chat returns what the flags, the environment and .env ask for.
 func (f *chatFlags) chat(cmd *cobra.Command) (kinds.Chat, error) {
-	chat := kinds.Chat{Requests: f.requests, TimeoutSeconds: f.timeout.Seconds(), Budget: f.budget}
+	chat := kinds.Chat{Requests: f.requests, TimeoutSeconds: f.timeout.Seconds(), Budget: f.budget, Draw: f.draw}
 	changed := cmd.Flags().Changed
 	switch {
 	case f.timeout <= 0:

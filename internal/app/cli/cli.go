@@ -2,7 +2,7 @@
 //
 // Results go to -o or standard output, and progress to standard error. The exit
 // status is 0 on success, 1 on failure, 2 on bad usage, and 3 when the output
-// is whole but some rows carry an error.
+// is whole but some rows carry an error. A benchmark that got worse gives 4.
 //
 // To add a command, write a file with its constructor and list it in Batchd.
 package cli
@@ -40,6 +40,7 @@ func Batchd() *cobra.Command {
 		harnessCommand(),
 		locateCommand(),
 		scoreCommand(),
+		benchCommand(),
 		owlCommand(),
 		mcpCommand(),
 		serveCommand(),
@@ -53,9 +54,10 @@ func Batchd() *cobra.Command {
 }
 
 const (
-	exitFailure   = 1
-	exitUsage     = 2
-	exitRowErrors = 3
+	exitFailure    = 1
+	exitUsage      = 2
+	exitRowErrors  = 3
+	exitRegression = 4
 )
 
 // stopGrace is how long a command may take to stop after a signal. Everything
@@ -68,6 +70,9 @@ var drainGrace atomic.Int64
 // errRowErrors ends a command whose output is whole but has rows with errors.
 // The command has reported them already.
 var errRowErrors = errors.New("some rows carry an error")
+
+// errRegression ends a benchmark that has reported what got worse.
+var errRegression = errors.New("something got worse")
 
 // usagef returns an error that ends the program with the status for bad usage.
 func usagef(format string, args ...any) error { return kinds.Invalid(format, args...) }
@@ -98,6 +103,8 @@ func Execute(ctx context.Context, root *cobra.Command, args []string, stdout, st
 		return 0
 	case errors.Is(err, errRowErrors):
 		return exitRowErrors
+	case errors.Is(err, errRegression):
+		return exitRegression
 	case !started || errors.Is(err, kinds.ErrInvalid):
 		fmt.Fprintf(stderr, "%s: %s\nSee '%s --help'.\n", root.Name(), strings.TrimSpace(err.Error()), cmd.CommandPath())
 		return exitUsage

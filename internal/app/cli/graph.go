@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"batchd/internal/app/kinds"
+	"batchd/internal/data/instances"
 )
 
 func graphCommand() *cobra.Command {
@@ -83,7 +84,7 @@ func graphOfInstances(cmd *cobra.Command, spec *kinds.Graph, rows *instanceFlags
 		}
 		spec.Instances = append(spec.Instances, row)
 	}
-	name := strings.Trim(rowFileName.ReplaceAllString(filepath.Base(rows.source), ""), "-.")
+	name := strings.Trim(instances.RowFileName.ReplaceAllString(filepath.Base(rows.source), ""), "-.")
 	spec.Benchmark = cmp.Or(spec.Benchmark, name, "local")
 	spec.Repos, err = filepath.Abs(rows.repos)
 	return err

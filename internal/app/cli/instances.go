@@ -66,6 +66,9 @@ func (f *instanceFlags) read(ctx context.Context) ([]instances.Instance, error) 
 		}
 		f.repos = filepath.Join(cache, "repos")
 	}
+	if i := intercepted(ctx); i != nil && i.standIn {
+		return []instances.Instance{{ID: "stand__in-1"}}, nil
+	}
 	paths, err := f.files(ctx)
 	if err != nil {
 		return nil, err
@@ -100,13 +103,10 @@ func (f *instanceFlags) readAmong(ctx context.Context, ids []string) ([]instance
 	return list[:min(cmp.Or(f.limit, len(list)), len(list))], nil
 }
 
-// rowFileName tells a mistyped path from the name of a data set.
-var rowFileName = regexp.MustCompile(`(?i)\.(jsonl?|[ct]sv|parquet|arrow)(\.gz)?$`)
-
 // files returns the local files of the split, downloading them if need be.
 func (f *instanceFlags) files(ctx context.Context) ([]string, error) {
 	info, err := os.Stat(f.source)
-	if f.source == "-" || err == nil && !info.IsDir() || err != nil && rowFileName.MatchString(f.source) {
+	if f.source == "-" || err == nil && !info.IsDir() || err != nil && instances.RowFileName.MatchString(f.source) {
 		return []string{f.source}, nil
 	}
 	repo, err := openDataset(ctx, f.source, commandConsole(f.cmd))

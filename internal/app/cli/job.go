@@ -91,20 +91,15 @@ func (f *jobFlags) prepareSummary() error {
 
 // run runs the job that spec asks for, with progress and a closing summary.
 func (f *jobFlags) run(cmd *cobra.Command, spec kinds.Spec) error {
+	if i := intercepted(cmd.Context()); i != nil {
+		i.spec = spec
+		return nil
+	}
 	if f.server != "" {
 		return f.submit(cmd, spec)
 	}
 	return f.withEnv(cmd, func(env *kinds.Env, c *console) error {
-		j, err := spec.Resolve(cmd.Context(), env)
-		if err != nil {
-			return err
-		}
-		monitor, stop := new(job.Monitor), func() {}
-		if j.Output != "" || !isTerminal(env.Stdout) { // a bar would draw over the results
-			stop = c.follow(monitor.Status)
-		}
-		summary, err := job.Run(cmd.Context(), j, job.Options{Shard: f.shard, Monitor: monitor, Logf: c.logf})
-		stop()
+		summary, err := runFollowed(cmd.Context(), spec, env, c, f.shard)
 		if errors.Is(err, job.ErrUndivided) {
 			return usagef("%w", err)
 		}
@@ -113,6 +108,19 @@ func (f *jobFlags) run(cmd *cobra.Command, spec kinds.Spec) error {
 		}
 		return f.conclude(c, summary)
 	})
+}
+
+// runFollowed runs a job in this process, and shows its progress.
+func runFollowed(ctx context.Context, spec kinds.Spec, env *kinds.Env, c *console, shard job.Shard) (job.Summary, error) {
+	j, err := spec.Resolve(ctx, env)
+	if err != nil {
+		return job.Summary{}, err
+	}
+	monitor := new(job.Monitor)
+	if j.Output != "" || !isTerminal(env.Stdout) { // a bar would draw over the results
+		defer c.follow(monitor.Status)()
+	}
+	return job.Run(ctx, j, job.Options{Shard: shard, Monitor: monitor, Logf: c.logf})
 }
 
 // conclude reports a job that ended well.

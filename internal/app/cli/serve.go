@@ -31,6 +31,7 @@ type serveFlags struct {
 	endpoints         []string
 	api               api.Options
 	daemon            daemon.Config
+	suites            suiteFlags
 }
 
 func serveCommand() *cobra.Command {
@@ -57,6 +58,7 @@ SIGTERM or Ctrl-C lets tasks finish, and the next start resumes the jobs.`,
 	flags.StringArrayVar(&f.endpoints, "endpoint", nil, "a remote model or chat server that jobs may use: `URL`[,key=VARIABLE][,requests=N]; repeat for more")
 	flags.StringVar(&f.tokenFile, "token-file", "", "a `file` with the token that clients must send")
 	flags.StringSliceVar(&f.api.Hosts, "allow-host", nil, "other `names` by which clients call this host, such as a proxy's")
+	f.suites.register(cmd)
 	addDeviceFlags(cmd, &d.Devices)
 
 	flags.IntVar(&d.DeviceJobs, "device-jobs", daemon.DefaultDeviceJobs, "jobs with a model that run here at once")
@@ -99,6 +101,9 @@ func (f *serveFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer func() { err = cmp.Or(err, d.Close()) }()
+	if _, err = f.suites.open(cmd.Context(), d); err != nil {
+		return err
+	}
 	f.api.Runtime, f.api.Jobs, f.api.Version, f.api.Logf = d.Runtime, d, version(), d.Logf
 	server, err := api.New(cmd.Context(), f.api)
 	if err != nil {
@@ -112,6 +117,7 @@ func (f *serveFlags) run(cmd *cobra.Command) (err error) {
 	defer context.AfterFunc(ctx, func() { d.Logf("draining") })()
 	group.Go(func() error { return server.Serve(ctx, listener) })
 	group.Go(func() error { return d.Run(ctx) })
+	f.suites.follow(ctx, group)
 	return group.Wait()
 }
 

@@ -19,6 +19,8 @@ type Chat struct {
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
 	// Budget caps what the job pays for, over all of its runs.
 	Budget llm.Spending `json:"budget,omitzero"`
+	// Draw is llm.Config's.
+	Draw string `json:"draw,omitempty" role:"text"`
 }
 
 // ChatModel is a model, and the servers that have it.
@@ -67,7 +69,7 @@ func (env *Env) openChat(spec Chat) (*chat, error) {
 		case spec.Budget.Dollars > 0 && !slices.ContainsFunc(spec.Models, func(m ChatModel) bool { return m.Price != llm.Price{} }):
 			return nil, Invalid("a budget in dollars needs prices; give --llm-price, or use --llm-budget-tokens")
 		}
-		config := llm.Config{Model: m.Name, Options: m.Options, Price: m.Price, Logf: c.logOnce,
+		config := llm.Config{Model: m.Name, Options: m.Options, Price: m.Price, Draw: spec.Draw, Logf: c.logOnce,
 			Timeout: time.Duration(min(spec.TimeoutSeconds, 1e6) * float64(time.Second))}
 		for _, e := range m.Endpoints {
 			if opened[e] == nil {
@@ -105,7 +107,10 @@ func (c *chat) identity() any {
 			urls = append(urls, e.URL())
 		}
 		slices.Sort(urls)
-		models = append(models, map[string]any{"name": config.Model, "urls": urls, "options": config.Options})
+		model := map[string]any{"name": config.Model, "urls": urls, "options": config.Options}
+		if models = append(models, model); config.Draw != "" {
+			model["draw"] = config.Draw
+		}
 	}
 	return models
 }

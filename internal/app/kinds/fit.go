@@ -111,6 +111,13 @@ type fitter struct {
 }
 
 func (f *fitter) check() error {
+	if err := f.checkSettings(); err != nil {
+		return err
+	}
+	return adapterFolder.check(f.env, f.Output, f.Model.Model, f.Model.Adapter)
+}
+
+func (f *fitter) checkSettings() error {
 	settings := f.forDevices(1)
 	if settings.Mode == autoMode {
 		settings.Mode = training.Pointwise
@@ -129,7 +136,7 @@ func (f *fitter) check() error {
 	if _, ok := validationMetrics[settings.Best]; !ok && settings.Best != "loss" {
 		return Invalid("--best-metric is %q; choose mrr, auc, ndcg or loss", settings.Best)
 	}
-	return adapterFolder.check(f.env, f.Output, f.Model.Model, f.Model.Adapter)
+	return nil
 }
 
 // forDevices sizes a step so that every device has a share of it.

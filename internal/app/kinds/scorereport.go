@@ -68,6 +68,15 @@ type scoreLevel struct {
 	metrics  []scoreMetric
 }
 
+var scoreLevels = []scoreLevel{listLevel("files", graph.File), listLevel("classes", graph.Class), listLevel("functions", graph.Function), spanLevel(), entityLevel()}
+
+// Scores reports whether Score measures a metric at a level, with a cut-off or without.
+func Scores(level, metric string, atK bool) bool {
+	return slices.ContainsFunc(scoreLevels, func(l scoreLevel) bool {
+		return l.name == level && slices.ContainsFunc(l.metrics, func(m scoreMetric) bool { return m.key == metric && m.atK == atK })
+	})
+}
+
 func listLevel(name, nodeType string) scoreLevel {
 	metric := func(key, title string, atK bool, of func(scoring.List, int) float64) scoreMetric {
 		return scoreMetric{key, title, atK, func(row rankings.Row, gold scoring.Gold, k int) float64 {
@@ -157,9 +166,8 @@ func (r *scorer) report(ctx context.Context, w *job.Work) error {
 	if err := r.countMisses(&report, slices.Concat(r.truth.ids, lines.ids), results); err != nil {
 		return err
 	}
-	levels := []scoreLevel{listLevel("files", graph.File), listLevel("classes", graph.Class), listLevel("functions", graph.Function), spanLevel(), entityLevel()}
 	for _, view := range []goldView{r.truth, lines, nodes} {
-		for _, level := range levels {
+		for _, level := range scoreLevels {
 			if t := r.table(view, level); t != nil {
 				if report.tables = append(report.tables, t); report.Views[view.name] == nil {
 					report.Views[view.name] = map[string]*scoreTable{}

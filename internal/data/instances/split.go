@@ -90,3 +90,6 @@ func splitNames(names []string) (splits []string) {
 	slices.Sort(splits)
 	return slices.Compact(splits)
 }
+
+// RowFileName tells a mistyped path from the name of a data set.
+var RowFileName = regexp.MustCompile(`(?i)\.(jsonl?|[ct]sv|parquet|arrow)(\.gz)?$`)

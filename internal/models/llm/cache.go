@@ -20,6 +20,9 @@ func (c *Client) digest(r Request) store.Key {
 	for _, m := range r.Messages {
 		parts = append(parts, m.Role, m.Content)
 	}
+	if c.config.Draw != "" {
+		parts = append(parts, c.config.Draw)
+	}
 	return store.KeyOf(parts...)
 }
 

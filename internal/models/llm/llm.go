@@ -106,6 +106,8 @@ type Config struct {
 	// Endpoints all serve Model. A request goes to any that has room.
 	Endpoints []*Endpoint
 	Options
+	// Draw names a set of samples. The cache answers only from the same set.
+	Draw string
 	// Timeout bounds each attempt at a request. The default is DefaultTimeout.
 	Timeout time.Duration
 	// FirstPause follows a failed attempt, and doubles. The default is a second.

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"batchd/internal/app/suite"
+	"batchd/internal/search/scoring"
+)
+
+// printPlan writes a shell script, in effect: the steps as commands, and all else as comments.
+func printPlan(out io.Writer, b *suite.Bench) error {
+	var text bytes.Buffer
+	s := b.Suite
+	fmt.Fprintf(&text, "# %s: %s in %s\n", s.Name, plural(int64(len(s.Cells)), "cell"), plural(int64(len(s.Steps)), "step"))
+	if s.Schedule != nil {
+		fmt.Fprintf(&text, "# schedule: %s, next at %s\n", s.Schedule, s.Schedule.Next(time.Now()).Format(time.RFC3339))
+	}
+	for _, c := range s.Cells {
+		fmt.Fprintf(&text, "# %s:", c.Label())
+		for _, step := range c.Steps {
+			fmt.Fprint(&text, " ", step.Name)
+		}
+		fmt.Fprintln(&text)
+	}
+	for _, step := range s.Steps {
+		fmt.Fprintf(&text, "\n# %s, last made: %s\n", step.Name, cmp.Or(step.LastRun(b.Dir), "never"))
+		line := step.Line(b.Dir)
+		for i, word := range line {
+			if !shellWord.MatchString(word) {
+				line[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+			}
+		}
+		fmt.Fprintln(&text, strings.Join(line, " "))
+	}
+	_, err := text.WriteTo(out)
+	return err
+}
+
+var shellWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+func printNight(out io.Writer, r *suite.Result, report string) error {
+	var names []string
+	for _, c := range r.Cells {
+		for _, m := range c.Metrics {
+			if !slices.Contains(names, m.Name) {
+				names = append(names, m.Name)
+			}
+		}
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, strings.Join(slices.Concat([]string{"cell", "status"}, names, []string{"seconds", "tokens/s"}), "\t"))
+	for _, c := range r.Cells {
+		means, rate := slices.Repeat([]string{"-"}, len(names)), "-"
+		for _, m := range c.Metrics {
+			means[slices.Index(names, m.Name)] = fmt.Sprintf("%.3f", scoring.Mean(slices.Sorted(maps.Values(m.Values))))
+		}
+		if c.TokensPerSecond > 0 {
+			rate = grouped(int64(c.TokensPerSecond))
+		}
+		fmt.Fprintln(table, strings.Join(slices.Concat([]string{c.Label(), string(c.Status)}, means, []string{fmt.Sprintf("%.1f", c.Seconds), rate}), "\t"))
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	for _, c := range r.Cells {
+		if c.Error != "" {
+			fmt.Fprintf(out, "error in %s: %s\n", c.Label(), c.Error)
+		}
+	}
+	for _, regression := range r.Regressions {
+		fmt.Fprintf(out, "regression: %s\n", regression)
+	}
+	_, err := fmt.Fprintf(out, "report: %s\n", report)
+	return err
+}

@@ -1,0 +1,71 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"batchd/internal/app/job"
+	"batchd/internal/app/kinds"
+	"batchd/internal/app/queue"
+)
+
+// SuiteHost is the suite.Host of a daemon. A suite's steps are ordinary jobs,
+// so they are confined, share the devices, and run on every host of a cluster.
+type SuiteHost struct{ *Daemon }
+
+// Allow implements suite.Host.
+func (h SuiteHost) Allow(ctx context.Context, role kinds.Role, name string) error {
+	return h.bounds.check(ctx, role, &name)
+}
+
+// Workers implements suite.Host.
+func (h SuiteHost) Workers() []string { return h.Runtime.Workers() }
+
+// Identity implements suite.Host.
+func (h SuiteHost) Identity(ctx context.Context, spec kinds.Spec) (_ any, err error) {
+	defer h.contain(&err)
+	if _, err := h.bounds.confine(ctx, spec); err != nil {
+		return nil, err
+	}
+	env := h.env(queue.Record{}, h.transcript(queue.Record{}))
+	env.Logf = func(string, ...any) {} // the job will say the same, if it runs
+	j, err := spec.Resolve(ctx, env)
+	if err != nil {
+		return nil, errors.New(h.fit(err.Error()))
+	}
+	return j.Identity, nil
+}
+
+// RunJob implements suite.Host. If ctx ends the job stays in the queue, where
+// whichever host resumes the night finds it by its key.
+func (h SuiteHost) RunJob(ctx context.Context, spec kinds.Spec, key string, noCache bool) (job.Summary, error) {
+	options, err := json.Marshal(spec)
+	if err != nil {
+		return job.Summary{}, err
+	}
+	request := queue.Request{Kind: spec.Kind(), Options: options, Terms: queue.Terms{Key: key, NoCache: noCache}}
+	r, _, err := h.Submit(ctx, request)
+	for errors.Is(err, queue.ErrUnavailable) || errors.Is(err, queue.ErrFull) {
+		select {
+		case <-time.After(time.Second):
+			r, _, err = h.Submit(ctx, request)
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	for err == nil && !r.State.Finished() {
+		if r, err = h.Wait(ctx, r.ID, r.Revision); ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}
+	switch {
+	case err == nil && r.State == queue.Cancelled:
+		err = fmt.Errorf("job %s was cancelled", r.ID)
+	case err == nil && r.State == queue.Failed:
+		err = fmt.Errorf("job %s failed: %s", r.ID, r.Error)
+	}
+	return r.Summary, err
+}

@@ -1,0 +1,122 @@
+package suite
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"batchd/internal/app/history"
+	"batchd/internal/app/kinds"
+)
+
+// issueRunes is how much of an issue the history keeps.
+const issueRunes = 300
+
+// night is one run of the suite. Its steps run one at a time, so that each has
+// the devices to itself while it is timed.
+type night struct {
+	*Bench
+	ID string
+
+	outcomes  map[*Step]outcome
+	digests   map[string]string
+	instances map[*dataset][]kinds.LocateInstance
+}
+
+type outcome struct {
+	receipt
+	err error
+}
+
+// cells fails only if ctx ends. Any other failure is that of some cells.
+func (b *Bench) cells(ctx context.Context, id string) (cells []history.Cell, err error) {
+	n := &night{b, id, map[*Step]outcome{}, map[string]string{}, map[*dataset][]kinds.LocateInstance{}}
+	for i, c := range b.Suite.Cells {
+		cell := history.Cell{Key: c.Key, Status: history.Cached, Settings: c.settings()}
+		if err := n.fill(ctx, c, &cell); ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		} else if err != nil {
+			cell.Status, cell.Error, cell.Metrics, cell.TokensPerSecond = history.Failed, err.Error(), nil, 0
+		}
+		b.Logf("cell %d of %d, %s: %s", i+1, len(b.Suite.Cells), c.Label(), strings.TrimSuffix(string(cell.Status)+": "+cell.Error, ": "))
+		cells = append(cells, cell)
+	}
+	return cells, nil
+}
+
+func (n *night) fill(ctx context.Context, c *Cell, cell *history.Cell) (err error) {
+	var mostTokens int64
+	for _, s := range c.Steps {
+		o, known := n.outcomes[s]
+		if !known {
+			o.receipt, o.err = n.run(ctx, s)
+			n.outcomes[s] = o
+		}
+		tonight, summary := o.Run == n.ID, o.Summary
+		if tonight {
+			cell.Status = history.Computed
+		}
+		if tonight && !known { // the first cell pays for a shared step, so that sums are right
+			cell.Seconds += summary.Seconds
+			cell.PromptTokens += summary.Other["llm_input_tokens"]
+			cell.CompletionTokens += summary.Other["llm_output_tokens"]
+			cell.Dollars += float64(summary.Other["llm_microdollars"]) / 1e6
+		}
+		if o.err != nil {
+			return fmt.Errorf("%s: %w", s.stage.name, o.err)
+		}
+		if summary.Errors > 0 {
+			cell.Error = cmp.Or(cell.Error, fmt.Sprintf("%s: rows with an error: %d, such as %s", s.stage.name, summary.Errors, summary.SampleError))
+		}
+		// Rates of different models do not add up, so the largest step speaks for the cell.
+		if c.own[s.stage.name] == s && summary.InputTokens > mostTokens {
+			if mostTokens, cell.TokensPerSecond = summary.InputTokens, 0; tonight && o.Timed && !s.chats() {
+				cell.TokensPerSecond = summary.TokensPerSecond
+			}
+		}
+	}
+	if cell.Instances, err = n.met(ctx, c); err != nil {
+		return err
+	}
+	if cell.Metrics, err = n.measure(c); err == nil && cell.Metrics == nil {
+		err = errors.New(cmp.Or(cell.Error, "its outputs have none of the suite's metrics"))
+	}
+	return err
+}
+
+// met returns a cell's instances, with their failures.
+func (n *night) met(ctx context.Context, c *Cell) (list []history.Instance, err error) {
+	if n.instances[c.dataset] == nil {
+		spec, err := n.Commands.Spec(ctx, c.dataset.reading().Line(n.Dir))
+		if err != nil {
+			return nil, err
+		}
+		n.instances[c.dataset] = spec.(*kinds.Locate).Instances
+	}
+	failures, err := n.failures(c)
+	for _, in := range n.instances[c.dataset] {
+		list = append(list, history.Instance{ID: in.ID, Issue: fmt.Sprintf("%.*s", issueRunes, in.Issue), Error: cmp.Or(in.Error, failures[in.ID])})
+	}
+	return list, err
+}
+
+// settings are the flags of a cell's steps, by names such as "locate.method".
+func (c *Cell) settings() map[string]string {
+	settings := map[string]string{}
+	for _, s := range c.Steps {
+		prefix := s.stage.name + "."
+		if c.own[s.stage.name] != s {
+			prefix = "adapter." + prefix
+		}
+		for _, o := range s.options {
+			if text := strings.Join(o.values, ","); c.dataset.options.has(o.flag) && c.dataset.options.text(o.flag) == text {
+				settings[o.flag] = text
+			} else if o.from == nil {
+				settings[prefix+o.flag] = text
+			}
+		}
+	}
+	return settings
+}

@@ -1,0 +1,157 @@
+package suite
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"batchd/internal/app/job"
+	"batchd/internal/app/kinds"
+	"batchd/internal/core/durable"
+	"batchd/internal/core/store"
+	"batchd/internal/models/hub"
+)
+
+// storedVersion is that of receipts and of the state.
+const storedVersion = 1
+
+// receipt says that a step's output is whole.
+type receipt struct {
+	Version int `json:"version"`
+	// Key is the digest of all that decided the output, and Run the night that made it.
+	Key     string      `json:"key"`
+	Run     string      `json:"run"`
+	Command []string    `json:"command"`
+	Summary job.Summary `json:"summary"`
+	// Timed says that the summary's rate is the devices', and not mostly the cache's.
+	Timed bool `json:"timed"`
+}
+
+func (s *Step) receiptPath(results string) string {
+	return filepath.Join(s.Dir(results), "receipt.json")
+}
+
+// receipt returns the zero value if the step has no whole output.
+func (s *Step) receipt(results string) (r receipt) {
+	if _, err := os.Stat(s.output(results)); err != nil || readJSON(s.receiptPath(results), &r) != nil || r.Version != storedVersion {
+		return receipt{}
+	}
+	return r
+}
+
+// LastRun returns the id of the run that made the step's output, or "" if there is none.
+func (s *Step) LastRun(results string) string { return s.receipt(results).Run }
+
+// run makes a step's output, unless its receipt still holds. An output with
+// failed rows holds only for its own night, since the next may do better.
+func (n *night) run(ctx context.Context, s *Step) (receipt, error) {
+	earlier, line := s.receipt(n.Dir), s.Line(n.Dir)
+	fresh := n.Suite.Fresh
+	if s.trains {
+		fresh = Fresh{}
+	}
+	if fresh.LLM && s.chats() {
+		line = append(line, "--llm-draw="+n.ID+s.options.text("llm-draw"))
+	}
+	// Bypassing the cache would pay for a chat model's replies again.
+	timing := fresh.Timing && !s.chats() && slices.Contains([]string{"embed", "locate", "compress"}, s.stage.name)
+	spec, err := n.Commands.Spec(ctx, line)
+	r := receipt{Version: storedVersion, Run: n.ID, Command: line}
+	if spec == nil {
+		return n.imported(ctx, s, r, earlier, err)
+	}
+	if r.Key, err = n.key(ctx, spec); err != nil {
+		return receipt{}, err
+	}
+	if r.Key == earlier.Key && (earlier.Run == n.ID || earlier.Summary.Errors == 0 && !timing) {
+		return earlier, nil
+	}
+	if err := os.Remove(s.receiptPath(n.Dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return receipt{}, err
+	}
+	n.Logf("running %s", s.Name)
+	if r.Summary, err = n.Host.RunJob(ctx, spec, fmt.Sprintf("%s %s %.16s", n.ID, s.Name, r.Key), timing); err != nil {
+		return r, err
+	}
+	r.Timed = timing || earlier.Key == "" || 2*r.Summary.ReusedTokens < r.Summary.InputTokens
+	return r, durable.ReplaceJSON(s.receiptPath(n.Dir), r)
+}
+
+// ErrRows is from a command that is no job, and whose output is whole though it left out bad rows.
+var ErrRows = errors.New("some rows were left out")
+
+// imported deals with a command that gave no job: it has failed, or has done
+// its work already, and then its output shows whether anything has changed.
+func (n *night) imported(ctx context.Context, s *Step, r, earlier receipt, err error) (receipt, error) {
+	if errors.Is(err, ErrRows) {
+		r.Summary.Fail(err.Error())
+	} else if err != nil {
+		return receipt{}, err
+	}
+	if r.Key, err = n.digest(ctx, s.output(n.Dir)); err != nil {
+		return receipt{}, err
+	} else if r.Key == earlier.Key && r.Summary.Errors == earlier.Summary.Errors {
+		return earlier, nil
+	}
+	return r, durable.ReplaceJSON(s.receiptPath(n.Dir), r)
+}
+
+// key digests the program, the resolved options, the models and the content of the inputs.
+func (n *night) key(ctx context.Context, spec kinds.Spec) (string, error) {
+	identity, err := n.Host.Identity(ctx, spec)
+	if err != nil {
+		return "", err
+	}
+	text, err := json.Marshal([]any{spec.Kind(), spec, identity})
+	if err != nil {
+		return "", err
+	}
+	parts := []string{n.Build, string(text)}
+	// An identity may leave out what is read only as the output is written.
+	err = kinds.EachName(spec, func(role kinds.Role, name *string) error {
+		if role != kinds.RoleInput && role != kinds.RoleDataset || !filepath.IsAbs(*name) {
+			return nil
+		}
+		digest, err := n.digest(ctx, *name)
+		parts = append(parts, digest)
+		return err
+	})
+	return fmt.Sprintf("%x", store.KeyOf(parts...)), err
+}
+
+// digest covers the content of a file, or of a folder's files. Each is read once a night.
+func (n *night) digest(ctx context.Context, path string) (string, error) {
+	if digest, known := n.digests[path]; known {
+		return digest, nil
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return "", err
+	}
+	dir, names := filepath.Dir(path), []string{filepath.Base(path)}
+	if info.IsDir() {
+		dir = path
+	}
+	folder, err := hub.Open(ctx, dir, hub.Options{})
+	if err == nil && info.IsDir() {
+		names, err = folder.List(ctx)
+	}
+	if err != nil {
+		return "", err
+	}
+	var parts []string
+	for _, name := range names {
+		digest, err := folder.Digest(ctx, name)
+		if err != nil {
+			return "", err
+		}
+		parts = append(parts, name, digest)
+	}
+	n.digests[path] = fmt.Sprintf("%x", store.KeyOf(parts...))
+	return n.digests[path], nil
+}
