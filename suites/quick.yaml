@@ -22,7 +22,7 @@ datasets:
 models:
   minilm:
     model: ${embedder}
-    max-tokens: 128
+    max-tokens: 64
 
 methods:
   bm25:

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"batchd/internal/app/history"
-	"batchd/internal/app/queue"
 	"batchd/internal/core/llmtest"
 	"batchd/internal/core/testenv"
 )
@@ -110,7 +109,7 @@ methods:
 
 	// A model that breaks fails its own cell.
 	l.save("model/model.safetensors", "cut")
-	if cells := l.night(exitRegression, ""); cells["d/bm25"].Status != history.Cached || cells["d/dense/tiny"].Status != history.Failed ||
+	if cells := l.night(exitRegression, "embed"); cells["d/bm25"].Status != history.Cached || cells["d/dense/tiny"].Status != history.Failed ||
 		!strings.Contains(cells["d/dense/tiny"].Error, "safetensors") {
 		t.Errorf("with a broken model the cells are %+v", cells)
 	}
@@ -138,7 +137,7 @@ datasets:
   test: {instances: rows.jsonl, repos: clones, limit: 2}
   train: {instances: rows.jsonl, repos: clones, filter: "-[4-9]"}
 seeds: [1, 2]
-models: {tiny: {model: `+l.models+`/qwen3-rerank, max-tokens: 160}}
+models: {tiny: {model: `+l.models+`/qwen3-rerank, max-tokens: 256}}
 adapters:
   tuned: {dataset: train, prepare: {negatives: 2, split: 0.3}, fit: {rank: 2, epochs: 1}}
 methods:
@@ -260,7 +259,7 @@ func TestTwoDaemonsRunEachTickOnceThroughTheLossOfOne(t *testing.T) {
 	if calls := len(server.Requests()); calls < 2*nights+1 || calls > 2*(nights+1)+2 {
 		t.Errorf("%d nights made %d calls", nights, calls)
 	}
-	jobs, err := l.newHost("--nats", "nats://"+address).up().client().List(t.Context(), queue.Filter{Kind: "locate"})
+	jobs, err := l.newHost("--nats", "nats://"+address).up().client().List(t.Context(), nil, "locate", 0)
 	if l.must(err); len(jobs) < nights || len(jobs) > nights+1 {
 		t.Errorf("%d nights made %d jobs", nights, len(jobs))
 	}
