@@ -86,14 +86,14 @@ func (f *benchFlags) run(cmd *cobra.Command, file string) error {
 		case result == nil:
 			c.logf("nothing is due; the next tick is at %s", b.Suite.Schedule.Next(time.Now()).Format(time.RFC3339))
 		default:
-			return errors.Join(printNight(cmd.OutOrStdout(), result, b.Report()), verdict(result))
+			return errors.Join(printNight(cmd.OutOrStdout(), result, b.Report()), nightStatus(result))
 		}
 		return nil
 	})
 }
 
-// verdict gives the exit status of a night that has been printed.
-func verdict(r *suite.Result) error {
+// nightStatus gives the exit status of a night that has been printed.
+func nightStatus(r *suite.Result) error {
 	switch {
 	case len(r.Regressions) > 0:
 		return errRegression

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -241,6 +242,10 @@ func TestTwoDaemonsRunEachTickOnceThroughTheLossOfOne(t *testing.T) {
 		t.Fatal("the first daemon did not start the first night")
 	}
 	hosts[1].await(`resuming the run(?s:.*finished the run){3}`)
+	response, err := http.Get("http://" + hosts[1].address + "/v1/suites/suite/report")
+	if l.must(err); response.Body.Close() != nil || response.StatusCode != http.StatusOK {
+		t.Errorf("the report is %s", response.Status)
+	}
 	hosts[1].signal(syscall.SIGTERM)
 	hosts[1].status()
 

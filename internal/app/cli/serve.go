@@ -101,7 +101,7 @@ func (f *serveFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer func() { err = cmp.Or(err, d.Close()) }()
-	if _, err = f.suites.open(cmd.Context(), d); err != nil {
+	if f.api.Suites, err = f.suites.open(cmd.Context(), d); err != nil {
 		return err
 	}
 	f.api.Runtime, f.api.Jobs, f.api.Version, f.api.Logf = d.Runtime, d, version(), d.Logf

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"batchd/internal/app/api"
 	"batchd/internal/app/daemon"
 	"batchd/internal/app/suite"
 )
@@ -24,8 +25,8 @@ func (f *suiteFlags) register(cmd *cobra.Command) {
 	f.set.register(cmd)
 }
 
-// open checks every suite, and returns the folders of their results.
-func (f *suiteFlags) open(ctx context.Context, d *daemon.Daemon) (dirs []string, err error) {
+// open checks every suite, and returns where their results are.
+func (f *suiteFlags) open(ctx context.Context, d *daemon.Daemon) (served []api.Suite, err error) {
 	for _, value := range f.listed {
 		file, fields, err := splitFields("--suite", value, "output")
 		if err != nil {
@@ -42,12 +43,12 @@ func (f *suiteFlags) open(ctx context.Context, d *daemon.Daemon) (dirs []string,
 			return nil, err
 		case b.Suite.Schedule == nil:
 			return nil, usagef("%s has no schedule; add one, such as schedule: \"0 2 * * *\", or run it with `batchd bench`", file)
-		case slices.Contains(dirs, b.Dir):
+		case slices.ContainsFunc(served, func(other api.Suite) bool { return other.Dir == b.Dir }):
 			return nil, usagef("two suites have their results in %s; give one another, as --suite %s,output=DIR", b.Dir, file)
 		}
-		dirs, f.benches = append(dirs, b.Dir), append(f.benches, b)
+		served, f.benches = append(served, api.Suite{Name: name, Dir: b.Dir}), append(f.benches, b)
 	}
-	return dirs, f.set.check(f.benches...)
+	return served, f.set.check(f.benches...)
 }
 
 // follow runs the suites' ticks in a group, until ctx ends.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"batchd/internal/app/history"
@@ -38,7 +39,7 @@ func (b *Bench) cells(ctx context.Context, id string) (cells []history.Cell, err
 		if err := n.fill(ctx, c, &cell); ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		} else if err != nil {
-			cell.Status, cell.Error, cell.Metrics, cell.TokensPerSecond = history.Failed, err.Error(), nil, 0
+			cell.Status, cell.Error, cell.Metrics = history.Failed, err.Error(), nil
 		}
 		b.Logf("cell %d of %d, %s: %s", i+1, len(b.Suite.Cells), c.Label(), strings.TrimSuffix(string(cell.Status)+": "+cell.Error, ": "))
 		cells = append(cells, cell)
@@ -47,7 +48,7 @@ func (b *Bench) cells(ctx context.Context, id string) (cells []history.Cell, err
 }
 
 func (n *night) fill(ctx context.Context, c *Cell, cell *history.Cell) (err error) {
-	var mostTokens int64
+	var largest receipt
 	for _, s := range c.Steps {
 		o, known := n.outcomes[s]
 		if !known {
@@ -71,11 +72,13 @@ func (n *night) fill(ctx context.Context, c *Cell, cell *history.Cell) (err erro
 			cell.Error = cmp.Or(cell.Error, fmt.Sprintf("%s: rows with an error: %d, such as %s", s.stage.name, summary.Errors, summary.SampleError))
 		}
 		// Rates of different models do not add up, so the largest step speaks for the cell.
-		if c.own[s.stage.name] == s && summary.InputTokens > mostTokens {
-			if mostTokens, cell.TokensPerSecond = summary.InputTokens, 0; tonight && o.Timed && !s.chats() {
-				cell.TokensPerSecond = summary.TokensPerSecond
-			}
+		if c.own[s.stage.name] == s && summary.InputTokens > largest.Summary.InputTokens {
+			largest = o.receipt
 		}
+	}
+	if largest.Run == n.ID && largest.Timed {
+		cell.TokensPerSecond = largest.Summary.TokensPerSecond
+		cell.TimedTokens = int64(math.Round(cell.TokensPerSecond * largest.Summary.TaskSeconds))
 	}
 	if cell.Instances, err = n.met(ctx, c); err != nil {
 		return err

@@ -28,7 +28,7 @@ type receipt struct {
 	Run     string      `json:"run"`
 	Command []string    `json:"command"`
 	Summary job.Summary `json:"summary"`
-	// Timed says that the summary's rate is the devices', and not mostly the cache's.
+	// Timed says that the summary's rate is the devices', and not mostly the cache's or a chat model's.
 	Timed bool `json:"timed"`
 }
 
@@ -78,7 +78,7 @@ func (n *night) run(ctx context.Context, s *Step) (receipt, error) {
 	if r.Summary, err = n.Host.RunJob(ctx, spec, fmt.Sprintf("%s %s %.16s", n.ID, s.Name, r.Key), timing); err != nil {
 		return r, err
 	}
-	r.Timed = timing || earlier.Key == "" || 2*r.Summary.ReusedTokens < r.Summary.InputTokens
+	r.Timed = !s.chats() && (timing || earlier.Key == "" || 2*r.Summary.ReusedTokens < r.Summary.InputTokens)
 	return r, durable.ReplaceJSON(s.receiptPath(n.Dir), r)
 }
 

@@ -42,7 +42,7 @@ var (
 
 	selectionFlags = []string{"instances", "split", "instance-ids", "filter", "limit"}
 	datasetFlags   = append([]string{"repos", "graphs", "subset"}, selectionFlags...)
-	hardwareFlags  = []string{"device", "dtype", "backend", "threads", "batch-tokens", "containers"}
+	hardwareFlags  = []string{"device", "dtype", "backend", "threads", "batch-tokens", "in-flight", "no-tuning", "containers"}
 	ourFlags       = []string{"output", "no-cache", "shard", "summary", "quiet", "help", "llm-draw",
 		"server", "detach", "priority", "after", "after-any", "idempotency-key"}
 	// otherNames have the flag to use instead, so that each thing has one name.
