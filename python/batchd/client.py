@@ -272,7 +272,7 @@ def _encode(text: object, name: str) -> bytes | None:
         text = text.as_py()
     if isinstance(text, str):
         return text.encode(errors="surrogatepass")
-    if text is None or isinstance(text, float) and text != text:  # pandas' way to say so
+    if text is None or isinstance(text, float) and text != text or type(text).__name__ == "NAType":  # pandas' ways
         return None
     raise TypeError(f"{name} is a {type(text).__name__}; give text")
 
