@@ -2,13 +2,8 @@ package cli
 
 import (
 	"encoding/json"
-	"fmt"
-	"io"
-	"os"
 
 	"github.com/spf13/cobra"
-	bom "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"batchd/internal/sandbox"
 	"batchd/internal/sandbox/harness"
@@ -32,7 +27,7 @@ its report.json. This needs no Docker. The exit status is 0 whatever the verdict
 			if len(list) > 1 {
 				return usagef("%s are chosen; name the log's with --instance-id", plural(int64(len(list)), "instance"))
 			}
-			log, err := readLog(args[0])
+			log, err := readInput(cmd, args[0], sandbox.MaxOutput)
 			if err != nil {
 				return err
 			}
@@ -56,19 +51,4 @@ its report.json. This needs no Docker. The exit status is 0 whatever the verdict
 	flags.BoolVar(&failingOnly, "f2p-only", false, "SWE-smith: expect only the tests in the files of FAIL_TO_PASS")
 	f.registerRows(cmd)
 	return cmd
-}
-
-func readLog(path string) (log []byte, err error) {
-	file := os.Stdin
-	if path != "-" {
-		if file, err = os.Open(path); err != nil {
-			return nil, err
-		}
-		defer file.Close()
-	}
-	log, err = io.ReadAll(io.LimitReader(transform.NewReader(file, bom.BOMOverride(transform.Nop)), sandbox.MaxOutput+1))
-	if len(log) > sandbox.MaxOutput {
-		return nil, fmt.Errorf("%s is past the limit of %d MiB for a log", path, sandbox.MaxOutput>>20)
-	}
-	return log, err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,9 +13,8 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
-	bom "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"batchd/internal/core/plaintext"
 	"batchd/internal/core/store"
 	"batchd/internal/data/instances"
 )
@@ -133,17 +131,14 @@ func (f *instanceFlags) files(ctx context.Context) ([]string, error) {
 // space, given in place or as @FILE.
 type idList []string
 
+const maxIDListBytes = 64 << 20
+
 func (l *idList) String() string { return strings.Join(*l, ",") }
 func (l *idList) Type() string   { return "ids" }
 
 func (l *idList) Set(text string) error {
 	if path, ok := strings.CutPrefix(text, "@"); ok {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		content, err := io.ReadAll(transform.NewReader(file, bom.BOMOverride(transform.Nop)))
+		content, err := plaintext.ReadFile(path, maxIDListBytes)
 		if err != nil {
 			return err
 		}

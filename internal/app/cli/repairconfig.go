@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"batchd/internal/core/plaintext"
 )
 
 const maxYAMLBytes = 1 << 20
@@ -19,16 +20,11 @@ var yamlInternals = regexp.MustCompile(" `[^`]*`| (in type|into) [\\w.\\[\\]]+")
 
 // readYAML refuses a field that into lacks. The shape is for messages.
 func readYAML(path string, into any, shape string) error {
-	file, err := os.Open(path)
-	if err != nil {
+	text, err := plaintext.ReadFile(path, maxYAMLBytes)
+	if errors.Is(err, plaintext.ErrTooLong) {
+		return usagef("%w: %s", err, shape)
+	} else if err != nil {
 		return err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxYAMLBytes+1))
-	if err != nil {
-		return err
-	} else if len(text) > maxYAMLBytes {
-		return usagef("%s has more than %d bytes; give %s", path, maxYAMLBytes, shape)
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)

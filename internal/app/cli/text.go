@@ -2,34 +2,26 @@ package cli
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	bom "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"batchd/internal/app/kinds"
+	"batchd/internal/core/plaintext"
 )
 
-// readText reads a file, or standard input for "-".
+// readInput reads a file, or standard input for "-".
+func readInput(cmd *cobra.Command, path string, limit int64) ([]byte, error) {
+	if path == "-" {
+		return plaintext.Read(cmd.InOrStdin(), "standard input", limit)
+	}
+	return plaintext.ReadFile(path, limit)
+}
+
+// readText is readInput for text that must be UTF-8.
 func readText(cmd *cobra.Command, path string, limit int64) (string, error) {
-	in := cmd.InOrStdin()
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return "", err
-		}
-		defer file.Close()
-		in = file
-	}
-	var text strings.Builder
-	n, err := io.Copy(&text, io.LimitReader(transform.NewReader(in, bom.BOMOverride(bom.UTF8.NewDecoder())), limit+1))
-	if n > limit {
-		err = fmt.Errorf("%s is longer than the limit of %s; give less", path, byteSize(limit))
-	}
-	return text.String(), err
+	text, err := readInput(cmd, path, limit)
+	return strings.ToValidUTF8(string(text), "\uFFFD"), err
 }
 
 func readIssue(cmd *cobra.Command, file string) (string, error) {

@@ -10,9 +10,9 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode"
 
 	"batchd/internal/app/job"
+	"batchd/internal/core/plaintext"
 	"batchd/internal/data/graph"
 	"batchd/internal/data/rankings"
 )
@@ -157,13 +157,7 @@ func (r *locateRun) format(s *subject, found *ranking, failure string) ([]byte, 
 func (r *locateRun) list(s *subject, lists map[string][]shown, failure string) []byte {
 	var out bytes.Buffer
 	line := func(format string, args ...any) {
-		// Names come from the repository, and must not steer a terminal.
-		out.WriteString(strings.Map(func(c rune) rune {
-			if unicode.IsControl(c) {
-				return unicode.ReplacementChar
-			}
-			return c
-		}, fmt.Sprintf(format, args...)) + "\n")
+		out.WriteString(plaintext.Line(fmt.Sprintf(format, args...)) + "\n")
 	}
 	if r.Folder == "" {
 		line("%s", strings.TrimSpace("== "+s.ID+" "+failure))

@@ -4,14 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
-	bom "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"batchd/internal/core/plaintext"
 )
 
 // oldTests are an instance's scripts in --repro-test-dir.
@@ -47,7 +45,7 @@ func (r *repairer) readOldTests() error {
 // readScripts reads STEM_reproduction.json and STEM/*.py.
 func readScripts(stem string) (scripts []string, err error) {
 	pool := stem + "_reproduction.json"
-	text, err := readTestFile(pool)
+	text, err := plaintext.ReadFile(pool, maxTestFileBytes)
 	if err == nil {
 		var items []any
 		if err := json.Unmarshal(text, &items); err != nil {
@@ -72,7 +70,7 @@ func readScripts(stem string) (scripts []string, err error) {
 	}
 	for _, entry := range entries {
 		if strings.EqualFold(filepath.Ext(entry.Name()), ".py") && len(scripts) <= maxOldTests {
-			if text, err = readTestFile(filepath.Join(stem, entry.Name())); err != nil {
+			if text, err = plaintext.ReadFile(filepath.Join(stem, entry.Name()), maxTestFileBytes); err != nil {
 				return nil, err
 			}
 			scripts = append(scripts, string(text))
@@ -82,17 +80,4 @@ func readScripts(stem string) (scripts []string, err error) {
 		return nil, fmt.Errorf("%s has more than %d tests; give fewer", stem, maxOldTests)
 	}
 	return scripts, nil
-}
-
-func readTestFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, bom.BOMOverride(transform.Nop)), maxTestFileBytes+1))
-	if len(text) > maxTestFileBytes {
-		return nil, fmt.Errorf("%s has more than %d bytes", path, maxTestFileBytes)
-	}
-	return text, err
 }

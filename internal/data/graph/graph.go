@@ -7,7 +7,10 @@
 // number of goroutines may share it.
 package graph
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // Node types. A stored graph may have others.
 const (
@@ -81,6 +84,19 @@ func (n *Node) Path() string {
 func (n *Node) Name() string {
 	_, name := n.split()
 	return name
+}
+
+// PlainName is Name without the numbers that tell overloads apart.
+func (n *Node) PlainName() string { return WithoutOverloads(n.Name()) }
+
+var overload = regexp.MustCompile(`(#\d+)+(\.|$)`)
+
+// WithoutOverloads turns a dotted name such as "Class.method#2" into "Class.method".
+func WithoutOverloads(name string) string {
+	if !strings.Contains(name, "#") {
+		return name
+	}
+	return overload.ReplaceAllString(name, "$2")
 }
 
 // split cuts the id at the colon that follows the file's extension, because

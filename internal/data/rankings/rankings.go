@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -44,15 +43,12 @@ func (r Row) Of(nodeType string) []string {
 	return map[string][]string{graph.File: r.Files, graph.Class: r.Classes, graph.Function: r.Functions}[nodeType]
 }
 
-// overload is how a graph numbers the definitions that share a name.
-var overload = regexp.MustCompile(`(#\d+)+$`)
-
 // Name returns the one spelling of a file's or definition's id by which it is
 // matched: without "./", "()" or the number of an overload.
 func Name(id string) string {
 	id = strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(id), "./"), "()")
-	if strings.Contains(id, "#") && strings.Contains(id, ":") {
-		return overload.ReplaceAllString(id, "")
+	if path, name, ok := strings.Cut(id, ":"); ok && strings.Contains(name, "#") {
+		return path + ":" + graph.WithoutOverloads(name)
 	}
 	return id
 }

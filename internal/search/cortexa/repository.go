@@ -51,30 +51,15 @@ func NewRepository(c *corpus.Corpus) *Repository {
 
 func (r *Repository) fileOf(node int32) *file { return r.files[r.Nodes[node].Path()] }
 
-// nameOf leaves out the numbers that tell overloads apart.
-func (r *Repository) nameOf(node int32) string {
-	name := r.Nodes[node].Name()
-	if !strings.Contains(name, "#") {
-		return name
-	}
-	parts := strings.Split(name, ".")
-	for i, part := range parts {
-		if bare := strings.TrimRight(part, "0123456789"); bare != part {
-			if bare, numbered := strings.CutSuffix(bare, "#"); numbered {
-				parts[i] = bare
-			}
-		}
-	}
-	return strings.Join(parts, ".")
-}
-
 // place is what a model can name: a file, or a definition or variable in one.
 // It is written "path" or "path:name".
 type place struct{ path, name string }
 
 func (p place) String() string { return strings.TrimSuffix(p.path+":"+p.name, ":") }
 
-func (r *Repository) placeOf(node int32) place { return place{r.Nodes[node].Path(), r.nameOf(node)} }
+func (r *Repository) placeOf(node int32) place {
+	return place{r.Nodes[node].Path(), r.Nodes[node].PlainName()}
+}
 
 // findFile takes a path, or an end that only one path has.
 func (r *Repository) findFile(path string) (string, bool) {
@@ -110,7 +95,7 @@ func (r *Repository) find(path, name string) (place, bool) {
 	}
 	names := r.files[path].variables()
 	for _, node := range r.files[path].defs {
-		names = append(names, r.nameOf(node))
+		names = append(names, r.Nodes[node].PlainName())
 	}
 	if slices.Contains(names, name) {
 		return place{path, name}, true
@@ -161,7 +146,7 @@ func (r *Repository) nodes(p place) []int32 {
 	if p.name == "" {
 		return []int32{f.node}
 	}
-	return slices.DeleteFunc(slices.Clone(f.defs), func(node int32) bool { return r.nameOf(node) != p.name })
+	return slices.DeleteFunc(slices.Clone(f.defs), func(node int32) bool { return r.Nodes[node].PlainName() != p.name })
 }
 
 func (r *Repository) code(p place) string {
@@ -216,7 +201,7 @@ func (r *Repository) outline(f *file) (string, []place) {
 	}
 	listed, functions := map[string]bool{}, map[string]bool{}
 	for _, node := range f.defs {
-		name := r.nameOf(node)
+		name := r.Nodes[node].PlainName()
 		outer, _ := cutLast(name)
 		if functions[name] = functions[outer] || r.Nodes[node].Type == graph.Function; functions[outer] || listed[name] {
 			continue

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"batchd/internal/core/plaintext"
 	"batchd/internal/data/graph"
 )
 
@@ -142,7 +143,7 @@ func (a *Answer) draw(out io.Writer, items []Item, node string, quote func(strin
 	for _, item := range items {
 		if _, drawn := byID[item.ID]; !drawn { // a symbol on a cycle is there twice
 			byID[item.ID] = item.at
-			fmt.Fprintf(out, node, item.at, quote(printable(item.ID)))
+			fmt.Fprintf(out, node, item.at, quote(plaintext.Line(item.ID)))
 		}
 		boxes[item.at] = byID[item.ID]
 	}
@@ -182,7 +183,7 @@ func (a *Answer) list(out io.Writer, items []Item) {
 			if item.Depth > maxPath {
 				notes = append(notes, "by "+item.Path[maxPath-2])
 			}
-			fmt.Fprintf(out, "%*s%s\n", 2*min(item.Depth, maxPath), "", printable(item.ID+"  ("+strings.Join(notes, ", ")+")"))
+			fmt.Fprintf(out, "%*s%s\n", 2*min(item.Depth, maxPath), "", plaintext.Line(item.ID+"  ("+strings.Join(notes, ", ")+")"))
 			write(item.at)
 		}
 	}
@@ -193,10 +194,10 @@ func (a *Answer) list(out io.Writer, items []Item) {
 	fmt.Fprintln(out)
 	for _, item := range a.Results {
 		if item.Source != "" {
-			fmt.Fprintf(out, "\n### %s\n", printable(item.ID))
+			fmt.Fprintf(out, "\n### %s\n", plaintext.Line(item.ID))
 		}
 		for line := range strings.Lines(item.Source) {
-			fmt.Fprintln(out, printable(strings.TrimRight(line, "\r\n")))
+			fmt.Fprintln(out, plaintext.Line(strings.TrimRight(line, "\r\n")))
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"batchd/internal/core/plaintext"
 	"batchd/internal/data/graph"
 )
 
@@ -53,7 +54,7 @@ func (x *Index) Closure(q Question, show Show) (*Answer, error) {
 	}
 	first := &x.graph.Nodes[starts[0]]
 	if !ofCalls && first.Type != graph.Class && (q.Relation != Implementations || first.Type != graph.Function) {
-		return nil, fmt.Errorf("%s is a %s, and only a class has %s", printable(first.ID), first.Type, q.Relation)
+		return nil, fmt.Errorf("%s is a %s, and only a class has %s", plaintext.Line(first.ID), first.Type, q.Relation)
 	}
 	var steps []step
 	for _, node := range starts {
@@ -119,7 +120,7 @@ func (x *Index) findMethods() *methods {
 	m, classes := &methods{map[member][]int32{}, map[int32]member{}}, map[[2]string]int32{}
 	for i := range x.graph.Nodes {
 		if n := &x.graph.Nodes[i]; n.Type == graph.Class {
-			classes[[2]string{path.Dir(n.Path()), plainName(n)}] = int32(i)
+			classes[[2]string{path.Dir(n.Path()), n.PlainName()}] = int32(i)
 		}
 	}
 	for i := range int32(len(x.graph.Nodes)) {
@@ -129,7 +130,7 @@ func (x *Index) findMethods() *methods {
 			continue
 		}
 		// In Go and Rust a method may be in another file than its type.
-		class, ok := classes[[2]string{path.Dir(n.Path()), strings.TrimSuffix(strings.TrimSuffix(plainName(n), name), ".")}]
+		class, ok := classes[[2]string{path.Dir(n.Path()), strings.TrimSuffix(strings.TrimSuffix(n.PlainName(), name), ".")}]
 		for _, parent := range x.contains().In.Nodes(i) {
 			if x.graph.Nodes[parent].Type == graph.Class {
 				class, ok = parent, true

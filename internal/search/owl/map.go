@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"batchd/internal/core/plaintext"
 	"batchd/internal/data/graph"
 	"batchd/internal/search/corpus"
 	"batchd/internal/search/fusion"
@@ -41,10 +42,10 @@ func (x *Index) Map(issue string, ranker *fusion.Weights) Map {
 		}
 		for _, node := range byScore(c.Functions, r.Functions) {
 			n := &c.Nodes[node]
-			if !o.add(n.Path(), fmt.Sprintf("%s:%d", plainName(n), n.StartLine)) {
+			if !o.add(n.Path(), fmt.Sprintf("%s:%d", n.PlainName(), n.StartLine)) {
 				break
 			}
-			m.Functions = append(m.Functions, n.Path()+":"+plainName(n))
+			m.Functions = append(m.Functions, n.Path()+":"+n.PlainName())
 		}
 		relevant, m.Files = o.String(), append(m.Files, o.files...)
 	}
@@ -52,7 +53,7 @@ func (x *Index) Map(issue string, ranker *fusion.Weights) Map {
 	core := newOutline("Most used, and by how many files", MapBytes-len(head)-len(relevant)-len(tree))
 	used, users := mostUsed(c)
 	for _, node := range used {
-		if n := &c.Nodes[node]; !core.add(n.Path(), fmt.Sprintf("%s %d", plainName(n), users[node])) {
+		if n := &c.Nodes[node]; !core.add(n.Path(), fmt.Sprintf("%s %d", n.PlainName(), users[node])) {
 			break
 		}
 	}
@@ -125,7 +126,7 @@ func modules(c *corpus.Corpus, room int) string {
 				}
 			}
 		}
-		line := fmt.Sprintf("%*s%s/ %d, %d\n", depth, "", printable(name), files[dir], definitions[dir])
+		line := fmt.Sprintf("%*s%s/ %d, %d\n", depth, "", plaintext.Line(name), files[dir], definitions[dir])
 		if passage[dir] {
 			continue
 		} else if room -= len(line); room < 0 {
@@ -159,13 +160,13 @@ func newOutline(title string, room int) *outline {
 // add reports whether there was room. The entry may be empty.
 func (o *outline) add(file, entry string) bool {
 	line, listed := o.entries[file]
-	grown := cmp.Or(line, printable(file)+"\n")
+	grown := cmp.Or(line, plaintext.Line(file)+"\n")
 	if entry != "" {
 		separator := ", "
-		if len(grown) == len(printable(file))+1 {
+		if len(grown) == len(plaintext.Line(file))+1 {
 			separator = ": "
 		}
-		grown = grown[:len(grown)-1] + separator + printable(entry) + "\n"
+		grown = grown[:len(grown)-1] + separator + plaintext.Line(entry) + "\n"
 	}
 	if len(grown)-len(line) > o.room {
 		return false

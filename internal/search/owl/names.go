@@ -5,19 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"batchd/internal/core/plaintext"
 	"batchd/internal/data/graph"
 	"batchd/internal/search/corpus"
 	"batchd/internal/search/lexical"
 )
 
-var overload = regexp.MustCompile(`#\d+(\.|$)`)
-
 func shortName(n *graph.Node) string {
-	if name := plainName(n); name != "" {
+	if name := n.PlainName(); name != "" {
 		return lastPart(name)
 	}
 	return path.Base(n.ID)
@@ -52,7 +50,7 @@ func (x *Index) find(symbol string, suits func(*graph.Node) bool) ([]int32, erro
 	bestRank, lower := 0, strings.ToLower(typed)
 	for i := range x.graph.Nodes {
 		n, rank := &x.graph.Nodes[i], 0
-		switch file, name := n.Path(), plainName(n); {
+		switch file, name := n.Path(), n.PlainName(); {
 		case n.ID == symbol || file+":"+name == symbol:
 			rank = 6
 		case bestRank > 4:
@@ -77,7 +75,7 @@ func (x *Index) find(symbol string, suits func(*graph.Node) bool) ([]int32, erro
 	var candidates []string
 	for _, at := range best {
 		n := &x.graph.Nodes[at]
-		candidates = append(candidates, strings.TrimSuffix(n.Path()+":"+plainName(n), ":"))
+		candidates = append(candidates, strings.TrimSuffix(n.Path()+":"+n.PlainName(), ":"))
 	}
 	slices.Sort(candidates)
 	if candidates = slices.Compact(candidates); len(candidates) == 1 {
@@ -95,7 +93,7 @@ func (x *Index) find(symbol string, suits func(*graph.Node) bool) ([]int32, erro
 	}
 	const shown = 40
 	for _, id := range candidates[:min(len(candidates), shown)] {
-		problem += "\n  " + printable(id)
+		problem += "\n  " + plaintext.Line(id)
 	}
 	if len(candidates) > shown {
 		problem += fmt.Sprintf("\n  and %d more", len(candidates)-shown)
@@ -126,7 +124,7 @@ func (x *Index) Search(text, nodeType string, show Show) *Answer {
 	lower := strings.ToLower(text)
 	for i, score := range lexical.NewCode().Scores(text, x.bags()) {
 		n, tier := &x.graph.Nodes[i], 0
-		switch file, name := n.Path(), plainName(n); {
+		switch file, name := n.Path(), n.PlainName(); {
 		case text == "" || nodeType != "" && n.Type != nodeType:
 			continue
 		case names(text, file, name):

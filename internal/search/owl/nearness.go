@@ -34,7 +34,7 @@ func namedIn(c *corpus.Corpus, issue string) []Evidence {
 		n := &c.Nodes[node]
 		name := shortName(n)
 		if bearers[name] = append(bearers[name], node); strings.Contains(n.Name(), ".") {
-			parts := strings.Split(plainName(n), ".")
+			parts := strings.Split(n.PlainName(), ".")
 			name = strings.Join(parts[max(len(parts)-2, 0):], ".")
 			bearers[name] = append(bearers[name], node)
 		}

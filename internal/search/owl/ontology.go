@@ -192,7 +192,7 @@ func (p *projector) addNode(id sparql.ID, n *graph.Node, code bool) {
 		p.state(id, "rdf:type", ":Interface")
 	}
 	p.text(id, ":name", shortName(n))
-	p.text(id, ":qualifiedName", plainName(n))
+	p.text(id, ":qualifiedName", n.PlainName())
 	p.text(id, ":path", n.Path())
 	p.text(id, ":kind", n.Kind)
 	p.text(id, ":package", n.Package)

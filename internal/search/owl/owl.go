@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"batchd/internal/data/graph"
 	"batchd/internal/search/lexical"
@@ -75,25 +74,6 @@ func (x *Index) Query(ctx context.Context, text string, l Limits) (Result, error
 		return nil, err
 	}
 	return result, nil
-}
-
-// printable keeps text from the repository from steering a terminal, or from passing for lines of ours.
-func printable(text string) string {
-	return strings.Map(func(c rune) rune {
-		if unicode.IsControl(c) && c != '\t' {
-			return unicode.ReplacementChar
-		}
-		return c
-	}, text)
-}
-
-// plainName is a definition's dotted name, without the numbers of overloads.
-func plainName(n *graph.Node) string {
-	name := n.Name()
-	if strings.Contains(name, "#") {
-		name = overload.ReplaceAllString(name, "$1")
-	}
-	return name
 }
 
 func lastPart(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }
