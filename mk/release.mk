@@ -23,3 +23,7 @@ dist: stage ## Pack dist/batchd-VERSION-linux-ARCH.tar.gz
 
 check-dist: dist ## Install the archive outside the checkout, and use it
 	release/check.sh dist/$(DIST_NAME).tar.gz
+
+.PHONY: record
+record: ## Add what is new to the compatibility record: see docs/compatibility.md
+	BATCHD_TEST_RECORD=1 go test -count=1 -run '^Test(Record$$|Samples$$|SampleOf)' $(sort $(dir $(shell grep -rl 'testenv.Sample(' ./internal)))

@@ -24,20 +24,23 @@ func TestMain(m *testing.M) {
 	})
 }
 
-// TestScripts runs the transcripts. Each has its own cache, no network, and
-// the tiny models under $MODELS.
 func TestScripts(t *testing.T) {
+	p := scriptParams(t)
+	p.Dir, p.UpdateScripts = filepath.Join("testdata", "script"), *update
+	testscript.Run(t, p)
+}
+
+// scriptParams give a transcript its own cache, no network, and the tiny models under $MODELS.
+func scriptParams(t *testing.T) testscript.Params {
 	models := filepath.Join(testenv.Root(t), "internal", "models", "testdata")
-	testscript.Run(t, testscript.Params{
-		Dir:           filepath.Join("testdata", "script"),
-		UpdateScripts: *update,
-		Cmds:          map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "serve": serve, "capture": capture, "chat": scriptedChat},
+	return testscript.Params{
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "serve": serve, "capture": capture, "chat": scriptedChat},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("MODELS", models)
 			env.Vars = append(env.Vars, isolated(env.WorkDir)...)
 			return nil
 		},
-	})
+	}
 }
 
 // isolated is an environment that keeps batchd inside dir.

@@ -20,6 +20,7 @@ import (
 const (
 	// runVersion changes with the encoding of a run, and with how one is made.
 	runVersion   = "1"
+	verdictSpace = "verdicts"
 	pullInterval = 10 * time.Second
 )
 
@@ -52,7 +53,7 @@ func NewRunner(ctx context.Context, engine *sandbox.Engine, cache *store.Store, 
 	if len(info.Unenforced) > 0 {
 		logf("the engine at %s cannot limit a container's %s", info.Host, strings.Join(info.Unenforced, ", "))
 	}
-	return &Runner{engine: engine, limits: o.WithDefaults(), unenforced: info.Unenforced, cache: cache.Space("verdicts"), logf: logf}, nil
+	return &Runner{engine: engine, limits: o.WithDefaults(), unenforced: info.Unenforced, cache: cache.Space(verdictSpace), logf: logf}, nil
 }
 
 // How says how to test a patch.
@@ -117,7 +118,7 @@ func (r *Runner) run(ctx context.Context, q request, worthKeeping func(run) bool
 		result.fail(err)
 		return result, false
 	}
-	key := store.KeyOf(runVersion, fmt.Sprintf("%+v %v", q.spec, r.unenforced), q.bug, q.patch, q.script, q.collect)
+	key := r.keyOf(q)
 	result, _ = r.runs.do(ctx, key, func() (result run, keep bool) {
 		if result, ok := decodeRun(r.cache.Get([]store.Key{key})[0]); ok {
 			return result, false
@@ -130,6 +131,10 @@ func (r *Runner) run(ctx context.Context, q request, worthKeeping func(run) bool
 		return result, false
 	})
 	return result, ran
+}
+
+func (r *Runner) keyOf(q request) store.Key {
+	return store.KeyOf(runVersion, fmt.Sprintf("%+v %v", q.spec, r.unenforced), q.bug, q.patch, q.script, q.collect)
 }
 
 func tidy(diff string) string {
