@@ -8,8 +8,9 @@ import (
 const (
 	// baselineNights are averaged, so that one lucky night is not the standard.
 	baselineNights = 5
-	// leastSteps between nights tell noise from a single change.
-	leastSteps = 3
+	// So many steps between nights tell noise from a few changes. Fewer do in a
+	// cell that samples a chat model, where noise is expected.
+	steadySteps, sampledSteps = 7, 3
 	// Rounding is a difference between two means that stands for none.
 	Rounding = 1e-9
 )
@@ -20,10 +21,10 @@ type point struct {
 	value float64
 }
 
-// noise estimates the standard deviation between nights from the median step,
-// which a lasting change or a bad night hardly moves. It is 0 for a cell that
-// repeats itself, and for a series too short to tell.
-func noise(points []point) float64 {
+// noise estimates the standard deviation between nights from their steps. Those
+// far above the median are cut down, so that a bad night or a lasting change adds
+// little. It is 0 for a cell that mostly repeats itself, and for too few steps.
+func noise(points []point, leastSteps int) float64 {
 	if len(points) <= leastSteps {
 		return 0
 	}
@@ -32,8 +33,11 @@ func noise(points []point) float64 {
 		steps[i] = math.Abs(points[i+1].value - points[i].value)
 	}
 	slices.Sort(steps)
-	const medianStep = 0.954 // of two normal samples, in deviations
-	return steps[(len(steps)-1)/2] / medianStep
+	n, squares := float64(len(steps)), 0.0
+	for _, step := range steps {
+		squares += math.Pow(min(step, 4*steps[(len(steps)-1)/2]), 2)
+	}
+	return math.Sqrt(squares/(2*n)) * (1 + 2/n) // on the safe side, while they are few
 }
 
 // bestLevel cuts the points into stretches that agree within the noise, and

@@ -18,7 +18,7 @@ const (
 	// leastLoss is the share of a figure that is worth an alarm.
 	leastLoss = 0.01
 	// deviations between nights, and between seeds, that a loss must exceed.
-	deviations = 3
+	deviations = 3.5
 	// maxSets is how many sets of instances keep a baseline, the latest first.
 	maxSets = 4
 )
@@ -41,10 +41,14 @@ type trial struct {
 func qualityLosses(all []Series) (found []Regression) {
 	trials, noisy, noisyCells := make([][]*trial, len(all)), make([]bool, len(all)), 0.0
 	for i, s := range all {
-		for _, m := range s.Tonight().Metrics() {
-			trials[i] = append(trials[i], trialsOf(s, m)...)
-		}
 		sampled := slices.ContainsFunc(s.Nights, func(n Night) bool { return n.Sum(func(c *Cell) float64 { return float64(c.CompletionTokens) }) > 0 })
+		steps := steadySteps
+		if sampled {
+			steps = sampledSteps
+		}
+		for _, m := range s.Tonight().Metrics() {
+			trials[i] = append(trials[i], trialsOf(s, m, steps)...)
+		}
 		if noisy[i] = sampled || slices.ContainsFunc(trials[i], func(t *trial) bool { return t.sigma > Rounding }); noisy[i] {
 			noisyCells++
 		}
@@ -63,7 +67,7 @@ func qualityLosses(all []Series) (found []Regression) {
 
 // trialsOf finds a metric's baselines from the means alone. Means over other
 // instances do not compare, so each set of them has its own.
-func trialsOf(s Series, m Metric) (trials []*trial) {
+func trialsOf(s Series, m Metric, leastSteps int) (trials []*trial) {
 	sign := 1.0
 	if m.LowerIsBetter {
 		sign = -1
@@ -82,7 +86,7 @@ func trialsOf(s Series, m Metric) (trials []*trial) {
 	for i, set := range sets[:min(len(sets), maxSets)] {
 		points := bySet[set]
 		slices.Reverse(points)
-		sigma := noise(points)
+		sigma := noise(points, leastSteps)
 		if i > 0 {
 			points = append(points, tonight)
 		}
@@ -100,7 +104,7 @@ func losses(tonight Night, trials []*trial, risk float64) (lost []*trial) {
 		return nil
 	}
 	for _, t := range trials {
-		if t.pair(tonight); t.z < -1.5 && t.exceedsSpread(tonight) {
+		if t.pair(tonight); t.z < -1.5 && t.exceedsSpread() {
 			lost = append(lost, t)
 		}
 	}
@@ -152,15 +156,16 @@ func (t *trial) pair(tonight Night) {
 
 // exceedsSpread guards against what pairing cannot see: luck that a whole
 // night, or a whole seed, has in common.
-func (t *trial) exceedsSpread(tonight Night) bool {
-	seedVariance := func(n Night) (variance float64) { // of their mean
+func (t *trial) exceedsSpread() bool {
+	var variance float64 // of a night's mean, pooled since a night has few seeds
+	nights := slices.Concat(t.level, t.points[len(t.points)-1:])
+	for _, n := range nights {
 		means, _ := n.means(t.metric)
 		for _, m := range means {
-			variance += math.Pow(m-scoring.Mean(means), 2) / float64(len(means)*max(len(means)-1, 1))
+			variance += math.Pow(m-scoring.Mean(means), 2) / float64(len(means)*max(len(means)-1, 1)*len(nights))
 		}
-		return variance
 	}
-	seeds := math.Sqrt(seedVariance(tonight) + seedVariance(t.baseline[len(t.baseline)-1]))
+	seeds := math.Sqrt(variance * (1 + 1/float64(len(t.baseline))))
 	return t.sign*(t.before-t.after) > max(leastLoss*math.Abs(t.before), deviations*t.sigma, deviations*seeds)
 }
 

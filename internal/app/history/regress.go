@@ -101,8 +101,8 @@ const (
 	// leastTimingNoise is that of a quiet host, and assumedTimingNoise stands
 	// until trustedTimings nights have shown the host's own.
 	leastTimingNoise   = 0.025
-	assumedTimingNoise = 0.07
-	trustedTimings     = 10
+	assumedTimingNoise = 0.08
+	trustedTimings     = 14
 	timingDeviations   = 4.5
 	// maxWorkRatio sets apart a night on which the cache left only scraps to compute.
 	maxWorkRatio = 4
@@ -125,7 +125,7 @@ func slowdown(s Series) []Regression {
 		return nil
 	}
 	earlier := points[:len(points)-1]
-	sigma := noise(earlier)
+	sigma := noise(earlier, steadySteps)
 	if sigma = max(sigma, leastTimingNoise); len(earlier) < trustedTimings {
 		sigma = max(sigma, assumedTimingNoise)
 	}
