@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -92,6 +93,9 @@ func Open(ctx context.Context, c Config) (_ *Queue, err error) {
 		return nil, err
 	}
 	if err := q.call(ctx, q.createStreams); err != nil {
+		if enabled, _ := q.conn.ConnectedServerJetStream(); !enabled && q.conn.IsConnected() {
+			err = fmt.Errorf("%w; start nats-server with --jetstream", err)
+		}
 		return nil, fmt.Errorf("setting up JetStream: %w", err)
 	}
 	loaded := make(chan struct{})
@@ -152,10 +156,24 @@ func (q *Queue) call(ctx context.Context, request func(context.Context) error) e
 		if f, ok := errors.AsType[final](err); ok || err == nil {
 			return f.error
 		}
+		if remedy := settingAtFault(err); remedy != "" {
+			return fmt.Errorf("%w; %s", err, remedy)
+		}
 		if q.Broken() != nil || !sleep(ctx, pause) {
 			return fmt.Errorf("%w: %w", ErrUnavailable, err)
 		}
 	}
+}
+
+// settingAtFault returns the remedy for an error that no wait can end, or "".
+func settingAtFault(err error) string {
+	if errors.Is(err, nats.ErrMaxPayload) {
+		return "set the NATS servers' max_payload to 1MB or more"
+	}
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && int(refusal.ErrorCode) == int(server.JSStreamReplicasNotSupportedErr) {
+		return "leave out --nats-replicas, or join the servers in a cluster"
+	}
+	return ""
 }
 
 // sleep returns false if ctx ends first.
