@@ -69,7 +69,8 @@ def test_graph_vectors_equal_the_npz_export(built: Path) -> None:
         assert sorted(got) == sorted(want) and len(want["node_ids"]) == 4
         assert_array_equal(got.pop("node_ids"), want["node_ids"], strict=True)
         for name, array in got.items():
-            assert_allclose(np.asarray(array), want[name], atol=1e-6, strict=True)
+            assert_allclose(np.asarray(array), want[name], atol=1e-6)
+            assert np.asarray(array).dtype == want[name].dtype
     with pytest.raises(LookupError, match="no instance 'o__r-2'.*o__r-1"):
         folder.load("o__r-2")
 

@@ -111,7 +111,11 @@ func (f *tuneFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	record, effect := tune.NewRecord(e.TuneKey(), f.model.Model, cmp.Or(f.sample.Path, "built-in"), outcome), "nothing was saved"
+	return f.conclude(cmd.OutOrStdout(), folder, tune.NewRecord(e.TuneKey(), f.model.Model, cmp.Or(f.sample.Path, "built-in"), outcome))
+}
+
+func (f *tuneFlags) conclude(out io.Writer, folder tune.Folder, record tune.Record) error {
+	outcome, effect := record.Outcome, "nothing was saved"
 	if !f.dryRun {
 		switch forgot, err := folder.Keep(record); {
 		case err != nil:
@@ -123,9 +127,9 @@ func (f *tuneFlags) run(cmd *cobra.Command) error {
 		}
 	}
 	if f.asJSON {
-		return writeIndented(cmd.OutOrStdout(), record)
+		return writeIndented(out, record)
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s; %s\n", verdict(outcome), effect)
+	_, err := fmt.Fprintf(out, "%s; %s\n", verdict(outcome), effect)
 	return err
 }
 

@@ -116,7 +116,7 @@ func TestNoiseAndDriftDoNotPassForAGain(t *testing.T) {
 func TestSettingsThatFailAreLeftOut(t *testing.T) {
 	broken := errors.New("the worker crashed")
 	for name, fault := range map[string]func(Settings, *Trial) error{
-		"out of memory": func(s Settings, t *Trial) error { t.Overflowed = s.BatchTokens > 4096; return nil },
+		"out of memory": func(s Settings, t *Trial) error { t.Overflowed = s.BatchTokens > 4096; return nil }, //nolint:unparam // the table's type
 		"a crash": func(s Settings, _ *Trial) error {
 			if s.BatchTokens > 4096 {
 				return broken
