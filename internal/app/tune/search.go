@@ -16,7 +16,7 @@ import (
 
 const (
 	// A trial takes one part in trialShare of the time, if its batches allow.
-	trialShare = 50
+	trialShare = 70
 	// trialBatches is how many batches each device must get in a trial.
 	trialBatches = 2
 	// leastGain is the smallest that is worth saving.
@@ -26,7 +26,7 @@ const (
 	// The winner meets the defaults in minPairs to maxPairs pairs of trials.
 	minPairs, maxPairs = 5, 10
 	// searchTrials are the fewest that let a few candidates be tried.
-	searchTrials = 6
+	searchTrials = 8
 	// maxTexts bounds a trial, however fast the device.
 	maxTexts = 1 << 20
 )
@@ -72,7 +72,7 @@ type Outcome struct {
 	// Candidate is the best of those tried, or zero if none beat the defaults.
 	Candidate Settings `json:"candidate"`
 	Tried     int      `json:"tried"`
-	// DefaultRate is in input tokens a second.
+	// DefaultRate is the median, in input tokens a second.
 	DefaultRate float64 `json:"default_tokens_per_second"`
 	// Gain is the candidate's over so many Pairs, such as 0.05. With 99%
 	// confidence it is at least LeastGain.
@@ -86,14 +86,14 @@ var errTimeUp = errors.New("the time is up")
 // Run returns within the time, but for the batches then in flight. It fails if
 // the defaults do, or if the time allows no verdict.
 func (s Search) Run(ctx context.Context) (Outcome, error) {
-	r := &round{Search: s, end: time.Now().Add(s.Time), rates: map[Settings][]float64{}}
+	r := &round{Search: s, end: time.Now().Add(s.Time), tried: map[Settings]bool{}}
 	ctx, cancel := context.WithDeadlineCause(ctx, r.end, errTimeUp)
 	defer cancel()
 	err := r.calibrate(ctx)
 	if err == nil {
 		err = r.climb(ctx)
 	}
-	o := Outcome{Candidate: r.best, Tried: r.tried}
+	o := Outcome{Candidate: r.best, Tried: len(r.tried)}
 	if err == nil && r.best != (Settings{}) {
 		err = r.confirm(ctx, &o)
 	}
@@ -101,7 +101,9 @@ func (s Search) Run(ctx context.Context) (Outcome, error) {
 		enough := max(2*s.Time, 2*(2*minPairs+searchTrials)*r.trial.Took)
 		return o, fmt.Errorf("%v is too short to tune this model, and nothing was saved; give --time %v or more", s.Time, enough.Round(time.Second)+time.Second)
 	}
-	o.DefaultRate = r.typical(Settings{})
+	if n := len(r.defaultRates); n > 0 {
+		o.DefaultRate = slices.Sorted(slices.Values(r.defaultRates))[n/2]
+	}
 	return o, err
 }
 
@@ -112,22 +114,14 @@ type round struct {
 	// Every trial has so many texts, on which the defaults made this one.
 	texts int
 	trial Trial
-	rates map[Settings][]float64
-	best  Settings
-	tried int
+	// defaultRates are those of the defaults' trials.
+	defaultRates []float64
+	best         Settings
+	tried        map[Settings]bool
 }
 
 // left counts the trials that the time still allows, with a tenth to spare.
 func (r *round) left() int { return int(time.Until(r.end) / (r.trial.Took*11/10 + 1)) }
-
-// typical is the median rate so far.
-func (r *round) typical(s Settings) float64 {
-	rates := slices.Sorted(slices.Values(r.rates[s]))
-	if len(rates) == 0 {
-		return 0
-	}
-	return (rates[(len(rates)-1)/2] + rates[len(rates)/2]) / 2
-}
 
 // calibrate grows a trial until it takes its share of the time and fills some batches.
 func (r *round) calibrate(ctx context.Context) (err error) {
@@ -146,8 +140,10 @@ func (r *round) calibrate(ctx context.Context) (err error) {
 	}
 	r.Logf("a trial is %d texts, %d tokens, %.2f s", r.texts, r.trial.InputTokens, r.trial.Took.Seconds())
 	// The trial that ended the growth may have been the first to fill every device.
-	_, err = r.measure(ctx, Settings{})
-	r.Logf("the defaults (%v): %.0f tokens/s", r.Defaults, r.typical(Settings{}))
+	rate, err := r.measure(ctx, Settings{})
+	if err == nil {
+		r.Logf("the defaults (%v): %.0f tokens/s", r.Defaults, rate)
+	}
 	return err
 }
 
@@ -168,8 +164,9 @@ func (r *round) measure(ctx context.Context, s Settings) (float64, error) {
 	case s != Settings{} && t.Overflowed:
 		r.Logf("%v: left out: it ran out of memory", s)
 		return 0, nil
+	case s == Settings{}:
+		r.defaultRates = append(r.defaultRates, t.rate())
 	}
-	r.rates[s] = append(r.rates[s], t.rate())
 	return t.rate(), nil
 }
 
@@ -199,18 +196,24 @@ func (r *round) paths() []path {
 	}
 }
 
-// climb changes one setting at a time, and keeps each change that wins.
+// climb changes one setting at a time, and keeps each change that wins. If there
+// is time it goes round again, for what noise or another setting hid.
 func (r *round) climb(ctx context.Context) error {
 	// Time to confirm the winner is set aside.
 	reserve := min(max(r.left()*2/5, 2*minPairs), 2*maxPairs)
-	for _, p := range r.paths() {
+	paths := r.paths()
+	for i, p := range slices.Repeat(paths, 2) {
 		for _, value := range p.values {
-			if r.left() < reserve+3 {
-				r.Logf("there is no time to try more; a longer --time would")
+			if r.left() < reserve+4 {
+				if i < len(paths) {
+					r.Logf("some settings are left untried; a longer --time would reach them")
+				}
 				return nil
 			}
 			s := r.best
-			*p.field(&s) = value
+			if *p.field(&s) = value; s == r.best {
+				continue
+			}
 			ratio, err := r.challenge(ctx, s)
 			if err != nil {
 				return err
@@ -224,23 +227,21 @@ func (r *round) climb(ctx context.Context) error {
 	return nil
 }
 
-// challenge returns the rate of s over that of the best so far, and makes it the best if it wins twice.
+// challenge returns the rate of s over that of the best so far, and makes it the
+// best if it wins twice. The best is timed anew, since the machine's load drifts.
 func (r *round) challenge(ctx context.Context, s Settings) (ratio float64, err error) {
-	r.tried++
-	rate, err := r.measure(ctx, s)
-	if rate == 0 {
-		return 0, err
+	r.tried[s] = true
+	for _, first := range []bool{false, true} {
+		if ratio, err = r.pair(ctx, r.best, s, first); ratio == 0 {
+			return 0, err
+		}
+		r.Logf("%v: %+.1f%% against %v; %v left", s, 100*(ratio-1), r.best, time.Until(r.end).Round(time.Second))
+		if ratio < 1+leastGain/2 {
+			return ratio, nil
+		}
 	}
-	r.Logf("%v: %.0f tokens/s, %v left", s, rate, time.Until(r.end).Round(time.Second))
-	const margin = 1 + leastGain/2
-	if ratio = rate / r.typical(r.best); ratio < margin {
-		return ratio, nil
-	}
-	again, err := r.pair(ctx, r.best, s, false)
-	if again >= margin {
-		r.best = s
-	}
-	return again, err
+	r.best = s
+	return ratio, nil
 }
 
 // pair measures a and b back to back, and returns b's rate over a's, or 0 if either failed.

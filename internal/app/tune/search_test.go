@@ -113,6 +113,19 @@ func TestNoiseAndDriftDoNotPassForAGain(t *testing.T) {
 	}
 }
 
+func TestAGainIsFoundThoughTheMachineSlowsDown(t *testing.T) {
+	best := peak(Settings{BatchTokens: 512, Threads: 8, InFlight: 2})
+	busier := func(s Settings, elapsed time.Duration) float64 {
+		if elapsed > 5*time.Second {
+			return 0.7 * best(s, 0)
+		}
+		return best(s, 0)
+	}
+	if o, err := (machine{speed: busier}).search(t, 2*time.Minute); err != nil || o.Settings != (Settings{BatchTokens: 512}) {
+		t.Errorf("%+v, %v", o, err)
+	}
+}
+
 func TestSettingsThatFailAreLeftOut(t *testing.T) {
 	broken := errors.New("the worker crashed")
 	for name, fault := range map[string]func(Settings, *Trial) error{
