@@ -121,9 +121,10 @@ func TestAnOldBaselineIsReadFromDisk(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		found := Regressions(loaded(t, dir))
+		read := loaded(t, dir)
+		found := Regressions(read)
 		const want = "[lite/fusion: accuracy@1 went from 0.650 to 0.350, with 6 instances worse and 0 better (since 2026-01-03)]"
-		if fmt.Sprint(found) != want || found[0].High >= 0 || len(found[0].Others) != 23 {
+		if fmt.Sprint(found) != want || found[0].High >= 0 || len(found[0].Others) != 23 || (read[1].Damaged != "") != damaged {
 			t.Errorf("%+v", found)
 		}
 	}

@@ -63,7 +63,8 @@ func (r Run) Count(status Status) (n int) {
 	return n
 }
 
-// ReadValues fills in the Instances and Values that Load left on disk.
+// ReadValues fills in the Instances and Values that Load left on disk. If it
+// fails, Load's run is Damaged from then on, and keeps its means.
 func (r Run) ReadValues() error {
 	if r.readValues == nil {
 		return nil

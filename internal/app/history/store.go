@@ -175,9 +175,7 @@ func Load(dir string) ([]Run, error) {
 	for i, left := len(runs)-1, 2; i >= 0 && left > 0; i-- {
 		if runs[i].Ran() {
 			left--
-			if err := runs[i].ReadValues(); err != nil {
-				runs[i].Damaged = err.Error()
-			}
+			_ = runs[i].ReadValues() // a failure shows as Damaged
 		}
 	}
 	return runs, nil
@@ -194,7 +192,13 @@ func (r *Run) read(dir, id string) error {
 	for i := range r.Cells {
 		cells[r.Cells[i].Key] = &r.Cells[i]
 	}
-	r.readValues = sync.OnceValue(func() error { return readValues(dir, id, cells) })
+	r.readValues = sync.OnceValue(func() error {
+		err := readValues(dir, id, cells)
+		if err != nil {
+			r.Damaged = err.Error()
+		}
+		return err
+	})
 	return readTable(tablePath(dir, metricsTable, id), func(row *metricRow) {
 		if c := cells[row.Key]; c != nil {
 			c.Metrics = append(c.Metrics, Metric{Name: row.Metric, LowerIsBetter: row.LowerIsBetter, stored: row.summary})
