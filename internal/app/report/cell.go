@@ -69,6 +69,8 @@ func (m *measure) Interval() string {
 
 type instance struct {
 	history.Instance
+	// Title is the first line of the issue, and Issue the rest.
+	Title string
 	// Recovered is the error that it no longer has.
 	Recovered string
 	Moves     []move
@@ -172,7 +174,8 @@ func (c *cell) compare() {
 		}
 	}
 	for id, in := range moved {
-		in.Issue, in.Error = strings.TrimSpace(now[id].Issue), now[id].Error
+		in.Title, in.Issue, _ = strings.Cut(strings.TrimSpace(now[id].Issue), "\n")
+		in.Error = now[id].Error
 		if c.Instances = append(c.Instances, *in); in.gain < 0 {
 			c.Worse++
 		} else if in.gain > 0 {

@@ -34,7 +34,7 @@ func story(nights int) (runs []history.Run) {
 			ranks := map[string]float64{}
 			for i := range 30 {
 				id := fmt.Sprint("django__django-", 11000+37*i)
-				c.Instances = append(c.Instances, history.Instance{ID: id, Issue: hostile + strings.Repeat(" QuerySet.union() drops the ordering.", 5)})
+				c.Instances = append(c.Instances, history.Instance{ID: id, Issue: hostile + strings.Repeat("\r\nQuerySet.union() drops the ordering.", 5)})
 				ranks[id] = float64(i*i) / skill * (1 + luck*random.NormFloat64())
 			}
 			for _, k := range []float64{1, 5, 10, 20} {
@@ -108,7 +108,7 @@ func TestWhatTheReportSays(t *testing.T) {
 		"damaged":  {append(story(1), history.Run{ID: "x", Damaged: "cut short"}), []string{"run x: cannot be read: cut short"}},
 		"first":    {story(1), []string{"First run", "Later runs are compared"}},
 		"bad":      {story(3), []string{"3 regressions", "New in this run", "<code>v1.0.0</code> → <code>v1.1.0</code>", "New cells</dt><dd>lite/owl", "locate: no such commit"}},
-		"again":    {again, []string{"3 regressions", "Since 2026-01-03", "<code>locate.top</code> has gone from <code>20</code>"}},
+		"again":    {again, []string{"3 regressions", "Since 2026-01-03", "Since then, <code>locate.top</code>: <code>20</code>"}},
 		"accepted": {accepted, []string{"No regressions, 1 failed cell", "accepted as the new baseline"}},
 		"many":     {many, []string{"6 more metrics"}},
 		"fewer":    {fewer, []string{"No instance has a different result", "no longer run</dt><dd>lite/fusion, "}},
