@@ -9,9 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"batchd/internal/app/engine"
 	"batchd/internal/app/history"
 	"batchd/internal/app/job"
 	"batchd/internal/app/kinds"
+	"batchd/internal/app/remote"
 	"batchd/internal/app/suite"
 )
 
@@ -68,7 +70,7 @@ func (f *benchFlags) run(cmd *cobra.Command, file string) error {
 		}
 	}
 	return f.job.withEnv(cmd, func(env *kinds.Env, c *console) error {
-		b.Host, b.Logf, b.Accept = &localHost{env, c}, c.logf, f.accept
+		b.Host, b.Logf, b.Accept = &localHost{env, c, f.job.models}, c.logf, f.accept
 		run := b.Run
 		if f.dryRun {
 			if err := b.Check(cmd.Context()); err != nil {
@@ -109,11 +111,18 @@ func nightStatus(r *suite.Result) error {
 type localHost struct {
 	env     *kinds.Env
 	console *console
+	models  *localModels
 }
 
-func (*localHost) Allow(context.Context, kinds.Role, string) error { return nil }
+// Allow refuses only a URL that would put a password in the history.
+func (*localHost) Allow(_ context.Context, role kinds.Role, name string) (err error) {
+	if role == kinds.RoleModel && remote.IsURL(name) {
+		_, err = remote.ParseEndpoints([]string{name})
+	}
+	return err
+}
 
-func (h *localHost) Workers() []string { return h.env.Models.Workers() }
+func (h *localHost) Devices() *engine.Runtime { return h.models.runtime }
 
 func (h *localHost) Identity(ctx context.Context, spec kinds.Spec) (any, error) {
 	h.env.Logf = func(string, ...any) {} // the job will say the same, if it runs

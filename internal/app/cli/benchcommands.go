@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -50,7 +52,12 @@ func (suiteCommands) Try(ctx context.Context, line []string) (kinds.Spec, error)
 	return (&interception{standIn: true}).execute(ctx, line)
 }
 
-func (i *interception) execute(ctx context.Context, line []string) (kinds.Spec, error) {
+func (i *interception) execute(ctx context.Context, line []string) (_ kinds.Spec, err error) {
+	defer func() { // a file that breaks its reader must not end the night, or the daemon
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a bug in batchd: %v\n%s", cause, debug.Stack())
+		}
+	}()
 	root, started := programNamed(line[0]), false
 	root.SetArgs(line[1:])
 	root.SetOut(io.Discard)

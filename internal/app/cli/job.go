@@ -27,6 +27,8 @@ type jobFlags struct {
 	devices engine.Devices
 	// containers is set by sandboxFlags.
 	containers int
+	// models is set by withEnv.
+	models *localModels
 	submitFlags
 }
 
@@ -57,7 +59,7 @@ func (f *jobFlags) withEnv(cmd *cobra.Command, use func(*kinds.Env, *console) er
 	}
 	c := commandConsole(cmd)
 	models := &localModels{devices: f.devices}
-	models.devices.Logf = c.logf
+	f.models, models.devices.Logf = models, c.logf
 	defer models.close()
 	env := &kinds.Env{Models: remote.Any(f.devices.Threads, models), Stdout: cmd.OutOrStdout(), Logf: c.logf}
 	env.OpenDataset = func(ctx context.Context, name string) (*hub.Repo, error) { return openDataset(ctx, name, c) }

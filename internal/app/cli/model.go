@@ -71,12 +71,7 @@ func (m *localModels) Open(ctx context.Context, o engine.Options) (kinds.Model, 
 	return e, nil
 }
 
-func (m *localModels) Workers() []string {
-	if m.runtime == nil {
-		return nil
-	}
-	return m.runtime.Workers()
-}
+func (m *localModels) Workers() []string { return m.runtime.Workers() }
 
 func (m *localModels) close() {
 	if m.runtime != nil {

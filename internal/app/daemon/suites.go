@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"batchd/internal/app/engine"
 	"batchd/internal/app/job"
 	"batchd/internal/app/kinds"
 	"batchd/internal/app/queue"
@@ -21,8 +22,8 @@ func (h SuiteHost) Allow(ctx context.Context, role kinds.Role, name string) erro
 	return h.bounds.check(ctx, role, &name)
 }
 
-// Workers implements suite.Host.
-func (h SuiteHost) Workers() []string { return h.Runtime.Workers() }
+// Devices implements suite.Host.
+func (h SuiteHost) Devices() *engine.Runtime { return h.Runtime }
 
 // Identity implements suite.Host.
 func (h SuiteHost) Identity(ctx context.Context, spec kinds.Spec) (_ any, err error) {

@@ -22,8 +22,8 @@ func Check(spec Spec) error {
 			return s.check()
 		}
 	case *Repair:
-		if err = s.Sandbox.Check(); err == nil {
-			return s.check()
+		if err = s.Sandbox.Check(); err == nil && s.Runs(RepairPatches) && len(s.Chat.Models) > 0 {
+			return cmp.Or(s.check(), (&repairer{Repair: *s}).openPlan())
 		}
 	}
 	if err != nil {

@@ -130,10 +130,8 @@ func (b *Bench) finish(st *state, cells []history.Cell, skipped string) (*Result
 func (b *Bench) record(a attempt) history.Run {
 	host, _ := os.Hostname() // a record serves without it
 	hardware := []string{cmp.Or(strings.TrimSpace(cpuid.CPU.BrandName), runtime.GOARCH), fmt.Sprint(runtime.GOMAXPROCS(0), " cores")}
-	for _, name := range b.Host.Workers() {
-		if !strings.HasPrefix(name, "cpu") {
-			hardware = append(hardware, name)
-		}
+	if devices := b.Host.Devices(); devices != nil {
+		hardware = append(append(hardware, devices.Workers()...), devices.DType().String())
 	}
 	return history.Run{ID: a.ID, Suite: b.Suite.Name, Tick: a.Tick, Started: a.Started, Finished: a.Finished,
 		Version: b.Version, Host: host, Hardware: strings.Join(hardware, ", ")}
@@ -160,7 +158,7 @@ func (b *Bench) lock() (st *state, unlock func(), err error) {
 	if err := durable.MkdirAll(b.Dir); err != nil {
 		return nil, nil, err
 	}
-	file, err := os.OpenFile(filepath.Join(b.Dir, "lock"), os.O_RDWR|os.O_CREATE, 0o666)
+	file, err := os.OpenFile(b.lockPath(), os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -179,6 +177,7 @@ func (b *Bench) lock() (st *state, unlock func(), err error) {
 	return st, func() { file.Close() }, nil
 }
 
+func (b *Bench) lockPath() string  { return filepath.Join(b.Dir, "lock") }
 func (b *Bench) statePath() string { return filepath.Join(b.Dir, "state.json") }
 
 func (b *Bench) load() (*state, error) {

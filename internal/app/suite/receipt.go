@@ -75,7 +75,7 @@ func (n *night) run(ctx context.Context, s *Step) (receipt, error) {
 		return receipt{}, err
 	}
 	n.Logf("running %s", s.Name)
-	if r.Summary, err = n.Host.RunJob(ctx, spec, fmt.Sprintf("%s %s %.16s", n.ID, s.Name, r.Key), timing); err != nil {
+	if r.Summary, err = n.Host.RunJob(ctx, spec, fmt.Sprintf("%s %s %.16s timing=%t", n.ID, s.Name, r.Key, timing), timing); err != nil {
 		return r, err
 	}
 	r.Timed = !s.chats() && (timing || earlier.Key == "" || 2*r.Summary.ReusedTokens < r.Summary.InputTokens)

@@ -163,6 +163,8 @@ func (o option) locate(values []value) (texts []string) {
 		path := value{text: name, dir: v.dir}.path(home)
 		_, missing := os.Lstat(path)
 		switch {
+		case ok && name == "": // not the suite's own folder
+			continue
 		case !ok, role == kinds.RoleModel && (strings.Contains(name, "://") || missing != nil && hubModel.MatchString(name)):
 		case role == kinds.RoleDataset && missing != nil && hubDataset.MatchString(name) && !instances.RowFileName.MatchString(name):
 		default:

@@ -22,6 +22,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"batchd/internal/app/engine"
 	"batchd/internal/app/history"
 	"batchd/internal/app/job"
 	"batchd/internal/app/kinds"
@@ -92,8 +93,8 @@ type Host interface {
 	Identity(ctx context.Context, spec kinds.Spec) (any, error)
 	// RunJob runs a job to its end. Calls with one key are for one job.
 	RunJob(ctx context.Context, spec kinds.Spec, key string, noCache bool) (job.Summary, error)
-	// Workers names the devices in use.
-	Workers() []string
+	// Devices is nil if no model has needed them.
+	Devices() *engine.Runtime
 }
 
 type problem struct {

@@ -25,10 +25,11 @@ func (b *Bench) RunDue(ctx context.Context) (*Result, error) {
 	if schedule == nil {
 		return nil, cmp.Or(b.Check(ctx), kinds.Invalid("%s has no schedule; add one, such as schedule: \"0 2 * * *\"", b.Suite.File))
 	}
-	if st, err := b.load(); err != nil || st.Schedule == schedule.String() && !st.resumable() && !b.passed(schedule.Next(st.Settled)) {
+	// Waiting hosts come here often, so the walk through the whole folder is left until it is ours.
+	if err := cmp.Or(b.Host.Allow(ctx, kinds.RoleInput, b.statePath()), b.Host.Allow(ctx, kinds.RoleInput, b.lockPath())); err != nil {
 		return nil, err
 	}
-	if err := b.Host.Allow(ctx, kinds.RoleOutput, b.Dir); err != nil {
+	if st, err := b.load(); err != nil || st.Schedule == schedule.String() && !st.resumable() && !b.passed(schedule.Next(st.Settled)) {
 		return nil, err
 	}
 	st, unlock, err := b.lock()
@@ -36,6 +37,9 @@ func (b *Bench) RunDue(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	defer unlock()
+	if err := b.Host.Allow(ctx, kinds.RoleOutput, b.Dir); err != nil {
+		return nil, err
+	}
 	tick, err := b.settle(st)
 	switch {
 	case err != nil:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"batchd/internal/app/engine"
 	"batchd/internal/app/history"
 	"batchd/internal/app/kinds"
 )
@@ -69,7 +70,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (*rig) Allow(context.Context, kinds.Role, string) error   { return nil }
-func (*rig) Workers() []string                                 { return nil }
+func (*rig) Devices() *engine.Runtime                          { return nil }
 func (*rig) Flags([]string) *pflag.FlagSet                     { return nil }
 func (*rig) Try(context.Context, []string) (kinds.Spec, error) { return nil, nil }
 
