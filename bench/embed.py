@@ -19,8 +19,8 @@ import shapes
 
 # A GPU makes vectors about as fast as they can be printed, so JSONL is only for a host with no pyarrow.
 OUTPUT = "vectors.parquet" if importlib.util.find_spec("pyarrow") else "vectors.jsonl"
-# Both sides round, so they may be twice as far apart as either is from f32. llama.cpp's GELU is a table in f16.
-LEAST_COSINE = {"f32": 0.9999, "bf16": 0.996, "int8": 0.9}
+# Both sides round, so they may be twice as far apart as either is from f32.
+LEAST_COSINE = {"f32": 0.99999, "bf16": 0.996, "int8": 0.95}
 
 
 def read_vectors(path: Path) -> Any:

@@ -128,7 +128,10 @@ func (f folder) onnx() (file, digest string, err error) {
 		if _, err := f.file(name); errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		names := slices.DeleteFunc([]string{name + "_data", name + ".data"}, func(data string) bool { return !f.has(data) })
+		names := slices.DeleteFunc([]string{name + "_data", name + ".data"}, func(data string) bool {
+			_, err := f.file(data)
+			return errors.Is(err, fs.ErrNotExist) // fetch reports any other failure
+		})
 		paths, digest, err := f.fetch(append(names, name)...)
 		if err != nil {
 			return "", "", err
