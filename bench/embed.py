@@ -5,7 +5,9 @@ A peer that is not installed is left out, and named.
 
 import argparse
 import importlib.util
+import platform
 import shutil
+import subprocess
 import tempfile
 from contextlib import ExitStack
 from functools import partial
@@ -54,8 +56,26 @@ def open_peers(args: argparse.Namespace, model: str, dtype: str, scratch: Path, 
     return found
 
 
-def compare(args: argparse.Namespace, model: str, dtype: str, scratch: Path, others: dict[str, peers.Encoder]) -> tuple[float, Any]:
-    """Print a line for each side, and return our tokens a second and our vectors."""
+def peak(dtype: str, scratch: Path) -> float:
+    """Return the most operations a second that x86 cores do in a type, or 0 if they lack it."""
+    if platform.machine() != "x86_64":
+        return 0
+    subprocess.run(
+        ["cc", "-O2", "-march=native", "-fopenmp", Path(__file__).with_name("peak.c"), "-o", scratch / "peak"], check=True
+    )
+    return 1e9 * float(dict(map(str.split, subprocess.check_output(scratch / "peak", text=True).splitlines())).get(dtype, 0))
+
+
+def minilm_operations(output: Path) -> float:
+    """Count the multiplications and additions of its products: the weights' and attention's."""
+    import pyarrow.parquet
+
+    layers, width, tokens = 6, 384, pyarrow.parquet.read_table(output)["tokens"].to_numpy()
+    return float(layers * (24 * width**2 * tokens + 4 * width * tokens**2).sum())
+
+
+def compare(args: argparse.Namespace, model: str, dtype: str, scratch: Path, others: dict[str, peers.Encoder]) -> float:
+    """Print a line for each side, and return our tokens a second."""
     texts = args.all_functions[: args.functions]
     sizes = args.batch_sizes or ([1, 8, 32] if args.device == "cpu" else [32, 128, 256])
     # A band of the texts by length, so that its batches are padded as little as the whole run's.
@@ -75,7 +95,10 @@ def compare(args: argparse.Namespace, model: str, dtype: str, scratch: Path, oth
                 took, theirs = harness.timed(partial(encode, texts, chosen[name]))
                 seconds[name], least[name] = min(seconds[name], took), cosines(vectors, theirs).min()
     tokens = summary["input_tokens"]
-    print(f"embed {Path(model).name} {dtype}, {len(texts)} functions, {tokens} tokens: {tokens / seconds['batchd']:,.0f} tokens/s")
+    rate = tokens / seconds["batchd"]
+    print(f"embed {Path(model).name} {dtype}, {len(texts)} functions, {tokens} tokens: {rate:,.0f} tokens/s")
+    if (model, args.device) == (peers.MINILM, "cpu") and (most := peak(dtype, scratch)):
+        print(f"  {minilm_operations(output) / seconds['batchd'] / most:.0%} of the cores' peak, {most / 1e9:.0f} G/s")
     for name in others:
         print(
             f"  {name} {tokens / seconds[name]:,.0f} at batch {chosen[name]}; {seconds[name] / seconds['batchd']:.2f}x;"
@@ -83,7 +106,7 @@ def compare(args: argparse.Namespace, model: str, dtype: str, scratch: Path, oth
             flush=True,
         )
         harness.require(least[name] >= LEAST_COSINE[dtype], f"cosine {least[name]}")
-    return tokens / seconds["batchd"], vectors
+    return rate
 
 
 def main() -> None:
@@ -98,7 +121,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
             results[dtype] = compare(args, model, dtype, Path(folder), open_peers(args, model, dtype, Path(folder), stack))
     if "bf16" in results and "int8" in results:
-        print(f"int8 is {results['int8'][0] / results['bf16'][0]:.2f}x our bf16")
+        print(f"int8 is {results['int8'] / results['bf16']:.2f}x our bf16")
 
 
 if __name__ == "__main__":
