@@ -83,13 +83,17 @@ static void pack_rows_task(const void *arg, long task, void *scratch) {
 }
 
 // A few rows at a time stay in the cache while every strip takes its part.
-#define PACK_ROWS 16
+#define PACK_ROWS 32
 
 static void pack_columns_task(const void *arg, long task, void *scratch) {
 	const pack_job *j = arg;
 	const long r = task * PACK_ROWS, depth = least(PACK_ROWS, j->in->rows - r);
-	for (long c = 0; c < j->in->cols; c += LANES)
+	for (long c = 0; c < j->in->cols; c += LANES) {
+		// Neither the rows nor the strips are read long enough for the hardware to follow them.
+		if (c % (2 * LANES) == 0) fetch(j->in, r, depth, c + 4 * LANES, 2 * LANES);
+		for (long k = 0; k < depth >> j->bf16; k++) __builtin_prefetch(strip_of(j->out, c + 2 * LANES) + (r >> j->bf16) + k, 1, 2);
 		strip_from_columns(strip_of(j->out, c) + (r >> j->bf16), 1, j->in, r, depth, c, j->in->cols - c, j->bf16);
+	}
 }
 
 // packed_shape is that of m with its rows, or else its columns, as lanes.
