@@ -9,7 +9,7 @@ described='$Format:%(describe:tags,match=v[0-9]*)$' commit='$Format:%h$'
 
 # An archive may be unpacked in some other repository, which git would find.
 if [ -e .git ]; then
-	described=$(git describe --tags --match 'v[0-9]*' --always --dirty)
+	described=$(git describe --tags --match 'v[0-9]*' --always --dirty=+dirty)
 fi
 case $described:$commit in
 v*) echo "$described" ;;
