@@ -28,29 +28,20 @@ import (
 
 // Batchd returns the root command of batchd.
 func Batchd() *cobra.Command {
-	return newRoot("batchd", "Embed and rerank code in bulk",
-		embedCommand(),
-		rerankCommand(),
-		compressCommand(),
-		repairCommand(),
-		distillCommand(),
-		importCommand(),
-		graphCommand(),
-		truthCommand(),
-		harnessCommand(),
-		locateCommand(),
-		scoreCommand(),
-		benchCommand(),
-		owlCommand(),
-		mcpCommand(),
-		serveCommand(),
-		jobsCommand(),
-		tuneCommand(),
-		cacheCommand(),
-		downloadCommand(),
-		doctorCommand(),
-		versionCommand(),
+	root := newRoot("batchd", "Embed, rerank and search code in bulk",
+		group{"Run models", []*cobra.Command{embedCommand(), rerankCommand(), compressCommand()}},
+		group{"Search code", []*cobra.Command{locateCommand(), graphCommand(), owlCommand(), mcpCommand()}},
+		group{"Repair issues", []*cobra.Command{repairCommand(), distillCommand(), importCommand()}},
+		group{"Measure", []*cobra.Command{benchCommand(), truthCommand(), scoreCommand(), harnessCommand()}},
+		group{"Share a host", []*cobra.Command{serveCommand(), jobsCommand()}},
+		group{"Set up", []*cobra.Command{doctorCommand(), downloadCommand(), tuneCommand(), cacheCommand(), versionCommand()}},
 	)
+	root.Long = `Embed, rerank and search code in bulk, on GPUs or the CPU. After an interruption,
+the same command resumes. To fine-tune a reranker, see "trainer --help".`
+	root.Example = `  batchd doctor                                # see what this host can do
+  batchd locate some/repo --issue issue.md     # needs no model
+  batchd embed some/repo -o vectors.parquet --model sentence-transformers/all-MiniLM-L6-v2`
+	return root
 }
 
 const (
@@ -130,9 +121,26 @@ func noteStart(cmd *cobra.Command, started *bool) {
 	}
 }
 
-func newRoot(name, short string, commands ...*cobra.Command) *cobra.Command {
+// group is a heading in the help, with its commands in the order of their use.
+type group struct {
+	title    string
+	commands []*cobra.Command
+}
+
+func init() { cobra.EnableCommandSorting = false }
+
+// newRoot puts cobra's own commands in the last group.
+func newRoot(name, short string, groups ...group) *cobra.Command {
 	root := &cobra.Command{Use: name, Short: short, Version: version(), SilenceErrors: true, SilenceUsage: true}
-	root.AddCommand(commands...)
+	for _, g := range groups {
+		root.AddGroup(&cobra.Group{ID: g.title, Title: g.title + ":"})
+		root.SetHelpCommandGroupID(g.title)
+		root.SetCompletionCommandGroupID(g.title)
+		for _, cmd := range g.commands {
+			cmd.GroupID = g.title
+			root.AddCommand(cmd)
+		}
+	}
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})

@@ -20,7 +20,7 @@ func fitCommand() *cobra.Command {
 	var jf jobFlags
 	var budgetGB float64
 	cmd := &cobra.Command{
-		Use:   "fit",
+		Use:   "fit --train FILE -o DIR",
 		Short: "Train a LoRA adapter for a reranker",
 		Long: `Train a LoRA adapter for a reranker, on every GPU of this host or on the CPU.
 

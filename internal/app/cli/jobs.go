@@ -29,8 +29,9 @@ func jobsCommand() *cobra.Command {
 		Short: "List, follow, cancel and retry a daemon's jobs",
 		Long: `List, follow, cancel and retry a daemon's jobs. An ID may be cut short, as long
 as only one job's starts so. The daemon's token, if it has one, goes in BATCHD_TOKEN.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Example: "  batchd jobs ls --state failed\n  batchd jobs retry 3f2a",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	server := cmd.PersistentFlags().String("server", "", "the daemon's `URL` (default: BATCHD_SERVER, or http://"+defaultListen+")")
 	add := func(use, short string, args cobra.PositionalArgs, build func(*cobra.Command) jobsRun) {

@@ -20,7 +20,8 @@ func mcpCommand() *cobra.Command {
 		Long: `Serve map, search, closure, query, locate and compress as tools of the Model Context
 Protocol, on standard input and output. Each call sees the folder as it is then.
 The model is for compress, and is loaded by its first call.`,
-		Args: cobra.MaximumNArgs(1),
+		Example: "  batchd mcp ~/src/django --adapter swezze",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if config.Dir, err = filepath.Abs(append(args, ".")[0]); err != nil {
 				return err

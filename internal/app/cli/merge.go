@@ -10,7 +10,7 @@ func mergeCommand() *cobra.Command {
 	var spec kinds.Merge
 	var jf jobFlags
 	cmd := &cobra.Command{
-		Use:   "merge",
+		Use:   "merge --adapter DIR -o DIR",
 		Short: "Add an adapter into its reranker, and write a plain model",
 		Long: `Add an adapter into its reranker, and write a plain model: a sequence classifier
 that batchd and transformers load with no adapter.`,

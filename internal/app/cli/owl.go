@@ -84,7 +84,8 @@ func owlQueryCommand() *cobra.Command {
 	var file string
 	var limits owl.Limits
 	cmd := &cobra.Command{Use: "query CODE (QUERY | --sparql FILE)", Short: "Answer a SPARQL query",
-		Long: "Answer a SPARQL query on the triples that export writes.\n\n" + owl.QueryHelp, Args: cobra.RangeArgs(1, 2)}
+		Long: "Answer a SPARQL query on the triples that export writes.\n\n" + owl.QueryHelp, Args: cobra.RangeArgs(1, 2),
+		Example: "  batchd owl query ~/src/django --sparql models.rq --json"}
 	cmd.Flags().StringVar(&file, "sparql", "", "the `file` that holds the query, or - for standard input")
 	f.register(cmd)
 	format := f.addFormatFlags(cmd, "table txt", "csv", "json")

@@ -23,7 +23,7 @@ func prepareCommand() *cobra.Command {
 	var f prepareFlags
 	var jf jobFlags
 	cmd := &cobra.Command{
-		Use:   "prepare",
+		Use:   "prepare (--input FILE | --instances FILE)",
 		Short: "Make training rows from OCD's output or a benchmark",
 		Long: `Make training rows for a reranker.
 

@@ -4,12 +4,14 @@ import "github.com/spf13/cobra"
 
 // Trainer returns the root command of trainer.
 func Trainer() *cobra.Command {
-	return newRoot("trainer", "Fine-tune rerankers",
-		prepareCommand(),
-		fitCommand(),
-		fitFusionCommand(),
-		mergeCommand(),
-		evaluateCommand(),
-		versionCommand(),
+	root := newRoot("trainer", "Fine-tune rerankers",
+		group{"Train", []*cobra.Command{prepareCommand(), fitCommand(), evaluateCommand(), mergeCommand(), fitFusionCommand()}},
+		group{"Set up", []*cobra.Command{versionCommand()}},
 	)
+	root.Long = `Fine-tune rerankers with LoRA, on GPUs or the CPU. After an interruption, the same
+command resumes. To use an adapter, give --adapter to batchd rerank or compress.`
+	root.Example = `  trainer prepare --input ocd_compressed.jsonl -o data --split 0.1
+  trainer fit --train data/train.jsonl --val data/val.jsonl -o swezze
+  trainer eval data/val.jsonl --adapter swezze --base`
+	return root
 }
