@@ -12,13 +12,12 @@ import (
 
 	"batchd/internal/sandbox"
 	"batchd/internal/sandbox/sandboxtest"
-	"batchd/internal/sandbox/tiny"
 )
 
 // newEngine returns the tiny image too. No container may outlive the test.
 func newEngine(t *testing.T, slots int) (*sandbox.Engine, sandbox.Spec) {
 	var row struct{ Image string }
-	must(t, json.Unmarshal(sandboxtest.Row(t, tiny.Example(), ""), &row))
+	must(t, json.Unmarshal(sandboxtest.Row(t, sandboxtest.Example(), ""), &row))
 	dir := t.TempDir()
 	e := sandbox.New(sandbox.Options{Dir: dir, Slots: slots})
 	t.Cleanup(func() {

@@ -11,14 +11,13 @@ import (
 	"batchd/internal/app/queue"
 	"batchd/internal/core/llmtest"
 	"batchd/internal/sandbox/sandboxtest"
-	"batchd/internal/sandbox/tiny"
 	"batchd/internal/search/agentless"
 )
 
 // The model mends median if it is shown mean too. The daemon is killed in mid-search.
 func TestDistillOnTheDaemonWithRealContainers(t *testing.T) {
 	t.Parallel()
-	repo, l := tiny.Example(), newLab(t, 0)
+	repo, l := sandboxtest.Example(), newLab(t, 0)
 	l.must(os.WriteFile(filepath.Join(l.dir, "rows.jsonl"), sandboxtest.Row(t, repo, filepath.Join(l.dir, "clones")), 0o666))
 	l.env = append(l.env, "DOCKER_HOST="+os.Getenv("DOCKER_HOST"))
 	row, err := json.Marshal(map[string]any{"instance_id": "example__stats-1", "samples": []agentless.Sample{

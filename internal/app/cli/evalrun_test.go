@@ -12,14 +12,13 @@ import (
 
 	"batchd/internal/app/queue"
 	"batchd/internal/sandbox/sandboxtest"
-	"batchd/internal/sandbox/tiny"
 )
 
 // evalLab has rows.jsonl with the tiny instance under the ids good, hangs, lost
 // (whose image is missing) and unasked, and preds.jsonl for the first three.
 func evalLab(t *testing.T) *lab {
 	var row map[string]any
-	line := sandboxtest.Row(t, tiny.Example(), "")
+	line := sandboxtest.Row(t, sandboxtest.Example(), "")
 	l := newLab(t, 0)
 	l.must(json.Unmarshal(line, &row))
 	l.env = append(l.env, "DOCKER_HOST="+os.Getenv("DOCKER_HOST"))

@@ -12,7 +12,6 @@ import (
 
 	"batchd/internal/core/llmtest"
 	"batchd/internal/sandbox/sandboxtest"
-	"batchd/internal/sandbox/tiny"
 	"batchd/internal/search/repair"
 )
 
@@ -22,7 +21,7 @@ type repairLab struct{ *lab }
 func newRepairLab(t *testing.T) repairLab {
 	t.Parallel()
 	l := repairLab{newLab(t, 0)}
-	l.save("rows.jsonl", string(sandboxtest.Row(t, tiny.Example(), filepath.Join(l.dir, "clones"))))
+	l.save("rows.jsonl", string(sandboxtest.Row(t, sandboxtest.Example(), filepath.Join(l.dir, "clones"))))
 	l.env = append(l.env, "DOCKER_HOST="+os.Getenv("DOCKER_HOST"), "LAB_KEY=sesame")
 	l.do("batchd locate --instances rows.jsonl --repos clones --method bm25 -o located.jsonl")
 	return l

@@ -30,7 +30,9 @@ func (l *lab) graphsOfOneCommit(n int) *Graph {
 // wholeGraphs returns a folder's entries, having read each one's graph.
 func (l *lab) wholeGraphs(dir string) []graph.Entry {
 	l.Helper()
-	d, err := graph.Open(l.Context(), graph.Folder(dir))
+	repo, err := l.env.OpenDataset(l.Context(), dir)
+	l.must(err)
+	d, err := graph.Open(l.Context(), GraphSource{repo})
 	l.must(err)
 	for g, err := range d.Graphs(l.Context()) {
 		if err != nil || len(g.Nodes) != 3 {

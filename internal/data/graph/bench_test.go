@@ -45,7 +45,7 @@ func BenchmarkWarmBuild(b *testing.B) {
 }
 
 func BenchmarkRead(b *testing.B) {
-	d, err := Open(b.Context(), Folder(benchPath(b, "BATCHD_BENCH_GRAPHS", "a folder of graphs")))
+	d, err := Open(b.Context(), onDisk(benchPath(b, "BATCHD_BENCH_GRAPHS", "a folder of graphs")))
 	check(b, err)
 	for name, graphs := range map[string]iter.Seq2[*Graph, error]{"functions": d.Nodes(b.Context(), Function), "graphs": d.Graphs(b.Context())} {
 		b.Run(name, func(b *testing.B) {

@@ -20,14 +20,6 @@ type Source interface {
 	Fetch(ctx context.Context, path string) (string, error)
 }
 
-// Folder is a Source on disk.
-type Folder string
-
-// Fetch joins the folder and the path.
-func (f Folder) Fetch(_ context.Context, path string) (string, error) {
-	return filepath.Join(string(f), path), nil
-}
-
 // IsFolder reports whether dir holds stored graphs.
 func IsFolder(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, indexPath))

@@ -25,7 +25,7 @@ const pyarrowData = "testdata/spider"
 
 func openFolder(t testing.TB, dir string) *Dataset {
 	t.Helper()
-	d, err := Open(t.Context(), Folder(dir))
+	d, err := Open(t.Context(), onDisk(dir))
 	check(t, err)
 	return d
 }
@@ -189,17 +189,17 @@ func TestRandomGraphsSurviveWriteAndRead(t *testing.T) {
 
 // watched records the files that are fetched from a folder.
 type watched struct {
-	Folder
+	onDisk
 	fetched []string
 }
 
 func (w *watched) Fetch(ctx context.Context, path string) (string, error) {
 	w.fetched = append(w.fetched, filepath.Base(path))
-	return w.Folder.Fetch(ctx, path)
+	return w.onDisk.Fetch(ctx, path)
 }
 
 func TestSelectFetchesOnlyTheShardsNeeded(t *testing.T) {
-	source := &watched{Folder: pyarrowData}
+	source := &watched{onDisk: pyarrowData}
 	all, err := Open(t.Context(), source)
 	check(t, err)
 	for subset, want := range map[string]int{"SWE-PolyBench": 2, "swe-polybench/typescript/": 2, "swe_bench_verified": 4, "SWE-bench_Verified/python": 4} {
@@ -270,7 +270,7 @@ func TestOpenRefusesOtherFormats(t *testing.T) {
 		check(t, w.Close())
 		dir := t.TempDir()
 		snapshottest.Write(t, dir, map[string]string{indexPath: out.String()})
-		if _, err := Open(t.Context(), Folder(dir)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(t.Context(), onDisk(dir)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error is %v, want %s", err, want)
 		}
 	}
@@ -297,4 +297,10 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("outcomes are %q", got)
 		}
 	})
+}
+
+type onDisk string
+
+func (dir onDisk) Fetch(_ context.Context, path string) (string, error) {
+	return filepath.Join(string(dir), path), nil
 }

@@ -15,7 +15,6 @@ import (
 	"batchd/internal/data/patch"
 	"batchd/internal/sandbox"
 	"batchd/internal/sandbox/sandboxtest"
-	"batchd/internal/sandbox/tiny"
 )
 
 // bench is a runner on a real engine, with the tiny instance.
@@ -28,7 +27,7 @@ type bench struct {
 
 func newBench(t *testing.T, limits sandbox.Limits) *bench {
 	b := &bench{T: t}
-	must(t, json.Unmarshal(sandboxtest.Row(t, tiny.Example(), ""), &b.row))
+	must(t, json.Unmarshal(sandboxtest.Row(t, sandboxtest.Example(), ""), &b.row))
 	engine := sandbox.New(sandbox.Options{Dir: t.TempDir()})
 	t.Cleanup(func() {
 		if left := sandboxtest.Containers(t, engine.Owner()); len(left) > 0 {
