@@ -43,12 +43,12 @@ type Options struct {
 	// while it has containers. With none, those of a crash are never removed.
 	Dir string
 	// Slots is how many containers may be in use at once, by default
-	// DefaultSlots. As many again may be started ahead of need.
+	// defaultSlots. As many again may be started ahead of need.
 	Slots int
 }
 
-// DefaultSlots is the harness's four workers, or fewer on a small machine.
-func DefaultSlots() int { return min(runtime.GOMAXPROCS(0), 4) }
+// defaultSlots is the harness's four workers, or fewer on a small machine.
+func defaultSlots() int { return min(runtime.GOMAXPROCS(0), 4) }
 
 // Info describes an engine.
 type Info struct {
@@ -82,7 +82,7 @@ type Engine struct {
 // New dials nothing, and reads BATCHD_OFFLINE, which forbids pulling.
 // The caller must Close the result.
 func New(o Options) *Engine {
-	o.Slots = cmp.Or(o.Slots, DefaultSlots())
+	o.Slots = cmp.Or(o.Slots, defaultSlots())
 	offline, _ := strconv.ParseBool(os.Getenv("BATCHD_OFFLINE"))
 	return &Engine{options: o, offline: offline, owner: newOwner(o.Dir), reserves: map[Spec]*reserve{},
 		slots: make(chan struct{}, o.Slots), ahead: make(chan struct{}, o.Slots)}

@@ -12,8 +12,8 @@ import (
 	"batchd/internal/search/segment"
 )
 
-// DefaultBudget is the tokens that a compressed context may have, as in SWEzze.
-const DefaultBudget = 4096
+// defaultBudget is the tokens that a compressed context may have, as in SWEzze.
+const defaultBudget = 4096
 
 // maxContextBytes is some two million tokens.
 const maxContextBytes = 8 << 20
@@ -44,7 +44,7 @@ func (o CompressOptions) check() error {
 
 func (o CompressOptions) budget(tokens int) int {
 	if o.Factor == 0 {
-		return cmp.Or(o.BudgetTokens, DefaultBudget)
+		return cmp.Or(o.BudgetTokens, defaultBudget)
 	}
 	return min(cmp.Or(o.BudgetTokens, tokens), int(float64(tokens)/o.Factor))
 }

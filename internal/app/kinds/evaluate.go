@@ -181,7 +181,7 @@ type metric struct {
 }
 
 func (e *evaluator) k() int      { return cmp.Or(e.K, 10) }
-func (e *evaluator) budget() int { return cmp.Or(e.BudgetTokens, DefaultBudget) }
+func (e *evaluator) budget() int { return cmp.Or(e.BudgetTokens, defaultBudget) }
 
 func (e *evaluator) metrics() []metric {
 	return []metric{

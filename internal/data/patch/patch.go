@@ -16,8 +16,8 @@ import (
 	"github.com/bluekeyes/go-gitdiff/gitdiff"
 )
 
-// MaxBytes is the size of the largest patch that Parse reads.
-const MaxBytes = 64 << 20
+// maxBytes is the size of the largest patch that Parse reads.
+const maxBytes = 64 << 20
 
 // ErrEmpty says that a text holds no diff.
 var ErrEmpty = errors.New("the patch changes no file")
@@ -27,8 +27,8 @@ type Patch struct{ files []*gitdiff.File }
 
 // Parse reads a diff. Text around it, such as a commit message, is ignored.
 func Parse(text string) (*Patch, error) {
-	if len(text) > MaxBytes {
-		return nil, fmt.Errorf("the patch has %d bytes, and the limit is %d", len(text), MaxBytes)
+	if len(text) > maxBytes {
+		return nil, fmt.Errorf("the patch has %d bytes, and the limit is %d", len(text), maxBytes)
 	}
 	text = Normalize(text)
 	files, _, err := gitdiff.Parse(strings.NewReader(text))

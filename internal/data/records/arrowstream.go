@@ -45,7 +45,7 @@ func openArrowStream(in io.Reader, o Options) (decoder, error) {
 		return nil, err
 	}
 	b := &budget{Allocator: allocator, limit: cmp.Or(o.MaxBatchBytes, math.MaxInt)}
-	r, err := ipc.NewReader(in, ipc.WithBodySizeLimit(maxBlockBytes), ipc.WithMetadataSizeLimit(MaxRowBytes), ipc.WithAllocator(b))
+	r, err := ipc.NewReader(in, ipc.WithBodySizeLimit(maxBlockBytes), ipc.WithMetadataSizeLimit(maxRowBytes), ipc.WithAllocator(b))
 	if err != nil {
 		return nil, damaged("not an Arrow file or stream", err)
 	}

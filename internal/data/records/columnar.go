@@ -18,7 +18,7 @@ import (
 
 const (
 	// parquetBatchRows is small because a file's metadata does not say how
-	// large its rows are once decoded. So few rows of MaxRowBytes stay below
+	// large its rows are once decoded. So few rows of maxRowBytes stay below
 	// the 2 GiB at which Arrow's offsets overflow.
 	parquetBatchRows = 16
 	// maxBlockBytes limits a Parquet page or an Arrow record batch, each of
@@ -80,7 +80,7 @@ func (d *batchRows) next() (Row, error) {
 		}
 	}
 	d.at++
-	if size > MaxRowBytes {
+	if size > maxRowBytes {
 		return Row{Err: errRowTooLarge}, nil
 	}
 	return row, nil

@@ -119,7 +119,7 @@ func (s *csvScanner) continueRecord() (err error) {
 	if s.rest, err = s.lines.next(); errors.Is(err, io.EOF) {
 		return errOpenQuote
 	}
-	if s.size += len(s.rest); s.size > MaxRowBytes {
+	if s.size += len(s.rest); s.size > maxRowBytes {
 		return fmt.Errorf("%w, or close its quote", errRowTooLarge)
 	}
 	return err

@@ -19,6 +19,6 @@ package records
 // Limits on one row. A row past either fails alone, except that in CSV no row
 // can be found after one that is too large.
 const (
-	MaxRowBytes = 64 << 20
-	MaxDepth    = 64 // of JSON arrays and objects, the row itself included
+	maxRowBytes = 64 << 20
+	maxDepth    = 64 // of JSON arrays and objects, the row itself included
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-var errRowTooDeep = fmt.Errorf("row nests deeper than the limit of %d levels", MaxDepth)
+var errRowTooDeep = fmt.Errorf("row nests deeper than the limit of %d levels", maxDepth)
 
 // spansLines matches the start of an array of objects, or of an indented object.
 var spansLines = regexp.MustCompile(`^\s*(\[\s*(\{|\]\s*$)|\{\s*\n\s*")`)
@@ -124,14 +124,14 @@ func jsonValue(text jsontext.Value) any {
 	return text
 }
 
-// tooDeep reports whether a member's value takes its row past MaxDepth.
+// tooDeep reports whether a member's value takes its row past maxDepth.
 func tooDeep(value jsontext.Value) bool {
 	if k := value.Kind(); k != '[' && k != '{' {
 		return false
 	}
 	var n nesting
 	for _, c := range value {
-		if n.step(c); n.depth >= MaxDepth {
+		if n.step(c); n.depth >= maxDepth {
 			return true
 		}
 	}

@@ -25,7 +25,7 @@ func (d *jsonValues) next() (Row, error) {
 	if err := d.readValue(); err != nil {
 		return Row{}, lineError{line, err}
 	}
-	if len(d.text) > MaxRowBytes {
+	if len(d.text) > maxRowBytes {
 		return Row{line: line, Err: errRowTooLarge}, nil
 	}
 	return d.parser.row(d.text, line), nil
@@ -49,7 +49,7 @@ func (d *jsonValues) skipToValue() error {
 	}
 }
 
-// readValue fills d.text, stopping just past MaxRowBytes.
+// readValue fills d.text, stopping just past maxRowBytes.
 func (d *jsonValues) readValue() error {
 	d.text = d.text[:0]
 	var n nesting
@@ -71,7 +71,7 @@ func (d *jsonValues) readValue() error {
 		default:
 			n.step(c)
 		}
-		if len(d.text) <= MaxRowBytes {
+		if len(d.text) <= maxRowBytes {
 			d.text = append(d.text, c)
 		}
 		if c == '}' && n.depth <= 0 && !n.inString {

@@ -7,7 +7,7 @@ import (
 	"io"
 )
 
-var errRowTooLarge = fmt.Errorf("row is larger than the limit of %d MiB; split it", MaxRowBytes>>20)
+var errRowTooLarge = fmt.Errorf("row is larger than the limit of %d MiB; split it", maxRowBytes>>20)
 
 // lineReader reads lines of any length in bounded memory.
 type lineReader struct {
@@ -17,14 +17,14 @@ type lineReader struct {
 }
 
 // next returns a line with its ending, valid until the next call. It passes
-// over a line longer than MaxRowBytes, and returns errRowTooLarge for it.
+// over a line longer than maxRowBytes, and returns errRowTooLarge for it.
 func (l *lineReader) next() ([]byte, error) {
 	line, err := l.in.ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
 		l.long = append(l.long[:0], line...)
 		for errors.Is(err, bufio.ErrBufferFull) {
 			line, err = l.in.ReadSlice('\n')
-			if len(l.long) <= MaxRowBytes {
+			if len(l.long) <= maxRowBytes {
 				l.long = append(l.long, line...)
 			}
 		}
@@ -34,7 +34,7 @@ func (l *lineReader) next() ([]byte, error) {
 		return nil, err
 	}
 	l.number++
-	if len(line) > MaxRowBytes {
+	if len(line) > maxRowBytes {
 		return nil, errRowTooLarge
 	}
 	return line, nil

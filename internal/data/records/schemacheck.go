@@ -49,7 +49,7 @@ func checkStream(in io.Reader) (io.Reader, error) {
 		err = binary.Read(tee, binary.LittleEndian, &size)
 	}
 	start := head.Len()
-	if err == nil && size <= MaxRowBytes {
+	if err == nil && size <= maxRowBytes {
 		if _, err := io.CopyN(&head, in, int64(size)); err == nil {
 			return whole, checkSchema(head.Bytes()[start:], messageHeader)
 		}

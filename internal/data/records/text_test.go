@@ -73,8 +73,8 @@ func TestBadRowsFailAlone(t *testing.T) {
 		{`{'id':1}`, `=! f:2: malformed JSON at byte 2 of the row...`},
 		{`"a, string]"`, "=! f:2: a row must be a JSON object, not `\"a, string]\"`"},
 		{`[1,{"a":2}]`, "=! f:2: a row must be a JSON object..."},
-		{deep(MaxDepth - 1), "=deep"},
-		{deep(MaxDepth), "=! f:2: row nests deeper than the limit of 64 levels"},
+		{deep(maxDepth - 1), "=deep"},
+		{deep(maxDepth), "=! f:2: row nests deeper than the limit of 64 levels"},
 		{deep(100_000), "=! f:2: ..."},
 	} {
 		want := []string{"9=ok", c.want, "9=ok"}
@@ -113,11 +113,11 @@ func TestBrokenStructure(t *testing.T) {
 }
 
 func TestRowsPastTheSizeLimit(t *testing.T) {
-	huge := strings.Repeat("x", MaxRowBytes)
+	huge := strings.Repeat("x", maxRowBytes)
 	const tooLarge = "row is larger than the limit of 64 MiB..."
 	checkLines(t, transcript("f.jsonl", `{"text":"`+huge+"\"}\n{\"text\":\"ok\"}"), []string{"=! f.jsonl:1: " + tooLarge, "=ok"})
 	checkLines(t, transcript("f.json", `[{"text":"`+huge+`"},{"text":"ok"}]`), []string{"=! f.json:1: " + tooLarge, "=ok"})
-	checkLines(t, transcript("f.csv", "text\nok\n\"a\n"+huge[:MaxRowBytes-1]+"\n"), []string{"=ok", "fatal: f.csv:3: " + tooLarge})
+	checkLines(t, transcript("f.csv", "text\nok\n\"a\n"+huge[:maxRowBytes-1]+"\n"), []string{"=ok", "fatal: f.csv:3: " + tooLarge})
 }
 
 func TestReadErrorIsNotTheEnd(t *testing.T) {

@@ -31,8 +31,8 @@ const Version = 2
 // lies deeper than the others is left out, and the File is Partial.
 const (
 	MaxBytes       = 8 << 20
-	MaxTime        = 10 * time.Second // of processor time
-	MaxSyntaxDepth = 1000
+	maxTime        = 10 * time.Second // of processor time
+	maxSyntaxDepth = 1000
 	MaxDefDepth    = 64
 )
 
@@ -81,9 +81,9 @@ func (e *Extractor) Extract(lang Language, src []byte) (*File, error) {
 	if e.tidyC && (lang == C || lang == CPP) {
 		parsed = hidePreprocessor(lang, parsed)
 	}
-	matches, partial, err := q.Run(parsed, MaxSyntaxDepth, MaxTime)
+	matches, partial, err := q.Run(parsed, maxSyntaxDepth, maxTime)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w in %v", ErrLimit, err, MaxTime)
+		return nil, fmt.Errorf("%w: %w in %v", ErrLimit, err, maxTime)
 	}
 	return build(src, q.facts(matches), partial), nil
 }

@@ -22,7 +22,7 @@ func Parse(lang Language, src []byte) (*Node, error) {
 	} else if len(src) > MaxBytes {
 		return nil, ErrLimit
 	}
-	if _, partial, err := q.Run(src, MaxSyntaxDepth, MaxTime); err != nil {
+	if _, partial, err := q.Run(src, maxSyntaxDepth, maxTime); err != nil {
 		return nil, ErrLimit
 	} else if partial {
 		return nil, ErrSyntax

@@ -22,8 +22,8 @@ const (
 	replaceMark = ">>>>>>> REPLACE"
 )
 
-// ErrNoEdit says that a reply holds no whole edit.
-var ErrNoEdit = errors.New("the reply has no SEARCH/REPLACE edit")
+// errNoEdit says that a reply holds no whole edit.
+var errNoEdit = errors.New("the reply has no SEARCH/REPLACE edit")
 
 // Edit replaces whole lines of a file. Every line of its texts ends in "\n".
 type Edit struct{ Path, Search, Replace string }
@@ -79,7 +79,7 @@ func ParseEdits(reply string) ([]Edit, error) {
 	}
 	switch {
 	case len(edits) == 0:
-		return nil, ErrNoEdit
+		return nil, errNoEdit
 	case len(edits) > maxEdits:
 		return nil, fmt.Errorf("the reply has %d edits, and the limit is %d", len(edits), maxEdits)
 	}

@@ -13,9 +13,9 @@ import (
 
 // The defaults of an Agent. The first two are the paper's.
 const (
-	DefaultFiles    = 6
-	DefaultRounds   = 5
-	DefaultMaxChars = 240_000
+	defaultFiles    = 6
+	defaultRounds   = 5
+	defaultMaxChars = 240_000
 )
 
 // Limits on one round.
@@ -58,8 +58,8 @@ type answer struct {
 // Locate runs the agent on files, which are nodes of r, best first. Its error
 // is one that would fail any other issue too, such as an outage.
 func (a Agent) Locate(ctx context.Context, client *llm.Client, r *Repository, issue string, files []int32) (Result, error) {
-	v := view{issue: issue, rounds: cmp.Or(a.Rounds, DefaultRounds)}
-	for _, node := range files[:min(len(files), cmp.Or(a.Files, DefaultFiles))] {
+	v := view{issue: issue, rounds: cmp.Or(a.Rounds, defaultRounds)}
+	for _, node := range files[:min(len(files), cmp.Or(a.Files, defaultFiles))] {
 		text, places := r.outline(r.fileOf(node))
 		v.outlines = append(v.outlines, section{r.Nodes[node].ID, text})
 		v.learn(places)

@@ -155,7 +155,7 @@ const replyTokens = 1024
 func ask[T any](ctx context.Context, p *prompter, system string, schema llm.Schema, render func(limit int) string, parse func(string) (T, error)) (T, error) {
 	const leastChars = 2000
 	for {
-		limit := cmp.Or(p.limit, DefaultMaxChars)
+		limit := cmp.Or(p.limit, defaultMaxChars)
 		prompt := render(limit)
 		value, err := llm.Ask(ctx, p.client, llm.Request{Messages: []llm.Message{llm.System(system), llm.User(prompt)}, MaxTokens: replyTokens, Schema: schema}, parse)
 		half := min(limit, len(prompt)) / 2

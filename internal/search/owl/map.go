@@ -14,8 +14,8 @@ import (
 	"batchd/internal/search/fusion"
 )
 
-// MapBytes is the size of the largest map.
-const MapBytes = 3000
+// mapBytes is the size of the largest map.
+const mapBytes = 3000
 
 // Map is a repository in brief, for an agent's first look.
 type Map struct {
@@ -35,7 +35,7 @@ func (x *Index) Map(issue string, ranker *fusion.Weights) Map {
 	head := fmt.Sprintf("# %d files, %d classes, %d functions\n", len(c.Files), len(c.Classes), len(c.Functions))
 	var relevant string
 	if strings.TrimSpace(issue) != "" && len(c.Files) > 0 {
-		r, o := ranker.Rank(fusion.Input{Issue: issue, Corpus: c}), newOutline("For the issue", MapBytes/2)
+		r, o := ranker.Rank(fusion.Input{Issue: issue, Corpus: c}), newOutline("For the issue", mapBytes/2)
 		const sureFiles = 3 // which show even if the change is in no function
 		for _, node := range byScore(c.Files, r.Files)[:min(len(c.Files), sureFiles)] {
 			o.add(c.Nodes[node].ID, "")
@@ -49,8 +49,8 @@ func (x *Index) Map(issue string, ranker *fusion.Weights) Map {
 		}
 		relevant, m.Files = o.String(), append(m.Files, o.files...)
 	}
-	tree := modules(c, (MapBytes-len(head)-len(relevant))*2/5)
-	core := newOutline("Most used, and by how many files", MapBytes-len(head)-len(relevant)-len(tree))
+	tree := modules(c, (mapBytes-len(head)-len(relevant))*2/5)
+	core := newOutline("Most used, and by how many files", mapBytes-len(head)-len(relevant)-len(tree))
 	used, users := mostUsed(c)
 	for _, node := range used {
 		if n := &c.Nodes[node]; !core.add(n.Path(), fmt.Sprintf("%s %d", n.PlainName(), users[node])) {

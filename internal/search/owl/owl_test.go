@@ -160,7 +160,7 @@ func TestAMapFitsItsSize(t *testing.T) {
 	}
 	for i, g := range graphs {
 		m := New(g, false).Map("OpenFolder follows a symlink "+strings.Repeat("get_x ", i), ranker)
-		if len(m.Text) > MapBytes || strings.Contains(m.Text, "\x1b") ||
+		if len(m.Text) > mapBytes || strings.Contains(m.Text, "\x1b") ||
 			i == 0 && (!slices.Contains(m.Functions, "snapshot/snapshot.go:OpenFolder") || !strings.Contains(m.Text, "\ngraph/ ") || !strings.Contains(m.Text, "## Most used")) {
 			t.Errorf("%d bytes:\n%s", len(m.Text), m.Text)
 		}

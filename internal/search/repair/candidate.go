@@ -86,7 +86,7 @@ func Patch(reply, format string, c Context, read agentless.ReadFunc) (string, er
 			diff, err = tree.Diff()
 		}
 		if err == nil {
-			_, err = NormalForm(diff, read)
+			_, err = normalForm(diff, read)
 		}
 		return diff, err
 	}

@@ -52,7 +52,7 @@ func Merge(candidates []Candidate, read agentless.ReadFunc) (Checks, error) {
 		}
 		var err error
 		if forms[candidate.Patch] == "" {
-			forms[candidate.Patch], err = NormalForm(candidate.Patch, read)
+			forms[candidate.Patch], err = normalForm(candidate.Patch, read)
 		}
 		form := forms[candidate.Patch]
 		switch at := slices.IndexFunc(c.Groups, func(g Group) bool { return g.Form == form }); {

@@ -14,10 +14,10 @@ import (
 	"batchd/internal/search/agentless"
 )
 
-// NormalForm returns a digest that patches share if they leave the same syntax
+// normalForm returns a digest that patches share if they leave the same syntax
 // trees. The error matches agentless.ErrBadEdit if the patch does not apply,
 // breaks a file's syntax, or changes no code.
-func NormalForm(diff string, read agentless.ReadFunc) (string, error) {
+func normalForm(diff string, read agentless.ReadFunc) (string, error) {
 	bad := func(format string, args ...any) (string, error) {
 		return "", fmt.Errorf("%w: %s", agentless.ErrBadEdit, fmt.Sprintf(format, args...))
 	}

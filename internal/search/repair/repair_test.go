@@ -39,7 +39,7 @@ func oneFile(name, text string) agentless.ReadFunc {
 
 func formAfter(name, old, edited string) (string, error) {
 	_, hunks, _ := strings.Cut(string(diff.Diff("a/"+name, []byte(old), "b/"+name, []byte(edited))), "\n")
-	return NormalForm("diff --git a/"+name+" b/"+name+"\n"+hunks, oneFile(name, old))
+	return normalForm("diff --git a/"+name+" b/"+name+"\n"+hunks, oneFile(name, old))
 }
 
 func TestNormalForm(t *testing.T) {
@@ -138,7 +138,7 @@ func TestRealPatchesMergeAsInAgentless(t *testing.T) {
 		}
 		var ours []string
 		for n, p := range sample.Patches {
-			form, err := NormalForm(p, read)
+			form, err := normalForm(p, read)
 			if ours = append(ours, form); (err != nil) != (theirs.Forms[n] == "") {
 				t.Errorf("%s, patch %d: %v", theirs.ID, n, err)
 			}

@@ -21,8 +21,8 @@ import (
 // Version changes whenever the segments or passages of a text do.
 const Version = 1
 
-// DefaultMaxLines is about a quarter of a budget of 4096 tokens.
-const DefaultMaxLines = 100
+// defaultMaxLines is about a quarter of a budget of 4096 tokens.
+const defaultMaxLines = 100
 
 // Kind says what a segment is.
 type Kind string
@@ -101,7 +101,7 @@ func ParseFile(path, text string, o Options) *Context {
 func newBuilder(text string, o Options) *builder {
 	c := &Context{Lines: slices.AppendSeq(make([]string, 0, strings.Count(text, "\n")+1), strings.Lines(text))}
 	c.Owner = slices.Repeat([]int{None}, len(c.Lines))
-	b := &builder{Context: c, maxLines: max(cmp.Or(o.MaxLines, DefaultMaxLines), 1), lines: make([]line, len(c.Lines))}
+	b := &builder{Context: c, maxLines: max(cmp.Or(o.MaxLines, defaultMaxLines), 1), lines: make([]line, len(c.Lines))}
 	for i, text := range c.Lines {
 		b.lines[i].text = bare(text)
 	}

@@ -23,8 +23,8 @@ import (
 // The binding routes each of the parser's allocations from C to Go and back.
 func init() { C.batchd_use_libc_allocator() }
 
-// ErrExhausted says that a source used up its time, or the host's memory.
-var ErrExhausted = errors.New("parsing did not finish")
+// errExhausted says that a source used up its time, or the host's memory.
+var errExhausted = errors.New("parsing did not finish")
 
 // Query is a compiled query. Its predicates may be #set!, and #match? and
 // #not-match? with a regular expression.
@@ -86,7 +86,7 @@ func (q *Query) Run(src []byte, maxDepth int, maxTime time.Duration) (matches []
 		C.uint32_t(len(src)), C.uint32_t(maxDepth), C.double(maxTime.Seconds()))
 	defer C.free(unsafe.Pointer(out.words))
 	if out.exhausted {
-		return nil, false, ErrExhausted
+		return nil, false, errExhausted
 	}
 	words := unsafe.Slice((*uint32)(unsafe.Pointer(out.words)), out.length)
 	captures := make([]Capture, 0, len(words)/4)

@@ -13,7 +13,7 @@ func TestTimeLimit(t *testing.T) {
 		t.Fatal(err)
 	}
 	src := []byte(strings.Repeat("f(1)\n", 2000))
-	if _, _, err := q.Run(src, 10, 0); !errors.Is(err, ErrExhausted) {
+	if _, _, err := q.Run(src, 10, 0); !errors.Is(err, errExhausted) {
 		t.Errorf("with no time: got %v", err)
 	}
 	if matches, partial, err := q.Run(src, 10, time.Hour); len(matches) != 2000 || partial || err != nil {

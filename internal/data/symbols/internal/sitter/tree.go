@@ -25,7 +25,7 @@ func Parse(language string, src []byte) (*Node, error) {
 	const piece = 4096
 	tree := parser.ParseWithOptions(func(at int, _ ts.Point) []byte { return src[min(at, len(src)):min(at+piece, len(src))] }, nil, nil)
 	if tree == nil {
-		return nil, ErrExhausted
+		return nil, errExhausted
 	}
 	defer tree.Close()
 	cursor := tree.Walk()

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// MaxIssueBytes is how much of an issue is read.
-const MaxIssueBytes = 256 << 10
+// maxIssueBytes is how much of an issue is read.
+const maxIssueBytes = 256 << 10
 
 // kind says what a line of an issue is.
 type kind uint8
@@ -37,7 +37,7 @@ var (
 )
 
 func parseIssue(text string) *issue {
-	text = htmlComment.ReplaceAllString(text[:min(len(text), MaxIssueBytes)], "")
+	text = htmlComment.ReplaceAllString(text[:min(len(text), maxIssueBytes)], "")
 	is := new(issue)
 	fenced, afterFrame := false, false
 	for raw := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
