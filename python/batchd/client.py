@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ._http import ARROW, Transport
 from ._tables import Floats, matrix
-from .errors import JobFailed, RowErrors, Timeout
+from .errors import InvalidRequest, JobFailed, RowErrors, Timeout
 from .jobs import Job, State, job_of
 
 T = TypeVar("T")
@@ -28,6 +28,10 @@ _TEXT_BYTES = 4096
 _LONG_POLL = 25.0
 # The daemon counts within one request, which means nothing to the caller.
 _PLACE = re.compile(r"^the stream: row \d+: |^documents\[\d+\]: ")
+_COMPRESS_JOB = (
+    "A job takes contexts of up to 8 MiB: write {issue, found_files, initial_context} as a line of a .jsonl file, and call "
+    'submit("compress", {"input": Path(...), "output": Path(...), "model": {"model": RERANKER}})'
+)
 
 
 @dataclass(frozen=True)
@@ -179,6 +183,11 @@ class Client:
         instruction: str | None = None,
     ) -> Compressed:
         """Keeps the segments of a repair context that best fit the issue, within 4,096 tokens unless told otherwise."""
+        # The daemon would take either for a member that is left out.
+        if not isinstance(initial_context, str):
+            raise TypeError(f"initial_context is a {type(initial_context).__name__}; give text")
+        if budget_tokens == 0:
+            raise ValueError("budget_tokens is 0; give 1 or more")
         body = _json(
             issue=issue,
             found_files=[os.fspath(path) for path in _many(found_files, "found_files")],
@@ -190,7 +199,12 @@ class Client:
             model=model,
             instruction=instruction,
         )
-        reply = self._http.json("POST", "/v1/compress", body=body)
+        try:
+            reply = self._http.json("POST", "/v1/compress", body=body)
+        except InvalidRequest as refusal:
+            if refusal.status != 413:
+                raise
+            raise InvalidRequest(f"{refusal}. This one has {len(body) / 2**20:.1f} MiB. {_COMPRESS_JOB}", 413) from None
         return Compressed(**{f.name: reply[f.name] for f in fields(Compressed)})
 
     def submit(

@@ -97,6 +97,15 @@ def test_compress_equals_the_command(client: batchd.Client, lab: Lab) -> None:
     assert "def area3" in str(client.compress("area3 is wrong", [], CONTEXT, method="bm25", budget_tokens=got.compressed_tokens))
 
 
+def test_a_context_too_large_for_a_request_goes_as_a_job(client: batchd.Client, shared: Lab) -> None:
+    row = {"issue": "area3 is wrong", "found_files": [], "initial_context": CONTEXT + "\x01" * 400_000}  # six bytes each in JSON
+    with pytest.raises(batchd.InvalidRequest, match=r'limit of 2 MiB.*has 2\.3 MiB.*submit\("compress"'):
+        client.compress("area3 is wrong", [], str(row["initial_context"]))
+    files = {"input": shared.rows("large.jsonl", [row]), "output": shared.folder / "small.jsonl"}
+    summary = client.wait(client.submit("compress", {**files, "model": {"model": RERANKER}})).summary
+    assert (summary["rows"], summary["errors"]) == (1, 0)
+
+
 def test_refusals_carry_the_daemons_message(client: batchd.Client, url: str) -> None:
     with pytest.raises(batchd.NotFound, match='no model "other" to embed; it has embedder'):
         client.embed(["a"], model="other")
@@ -104,6 +113,10 @@ def test_refusals_carry_the_daemons_message(client: batchd.Client, url: str) -> 
         client.embed([], prompt_name="nope")
     with pytest.raises(batchd.InvalidRequest, match="the issue is empty"):
         client.compress("", [], CONTEXT)
+    with pytest.raises(TypeError, match="initial_context is a NoneType"):
+        client.compress("issue", [], None)  # type: ignore[arg-type]
+    with pytest.raises(ValueError, match="budget_tokens is 0"):
+        client.compress("issue", [], CONTEXT, budget_tokens=0)
     # These two are answered before the upload ends.
     with pytest.raises(batchd.InvalidRequest, match="over the limit") as caught:
         client.compress("issue", [], "x" * (20 << 20))
