@@ -65,6 +65,9 @@ var errRowErrors = errors.New("some rows carry an error")
 // errRegression ends a benchmark that has reported what got worse.
 var errRegression = errors.New("something got worse")
 
+// errNoResume ends a command that a signal stopped, and that keeps no unfinished work.
+var errNoResume = errors.New("stopped; nothing was saved, so the next run starts over")
+
 // usagef returns an error that ends the program with the status for bad usage.
 func usagef(format string, args ...any) error { return kinds.Invalid(format, args...) }
 
@@ -99,7 +102,7 @@ func Execute(ctx context.Context, root *cobra.Command, args []string, stdout, st
 	case !started || errors.Is(err, kinds.ErrInvalid):
 		fmt.Fprintf(stderr, "%s: %s\nSee '%s --help'.\n", root.Name(), strings.TrimSpace(err.Error()), cmd.CommandPath())
 		return exitUsage
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && !errors.Is(err, errNoResume):
 		fmt.Fprintf(stderr, "%s: stopped; run the same command again to resume\n", root.Name())
 	default:
 		fmt.Fprintf(stderr, "%s: %v\n", root.Name(), err)

@@ -49,7 +49,7 @@ are made up, with the lengths of real functions and issues.`,
 			}
 			err := f.run(cmd)
 			if err != nil && cmd.Context().Err() != nil {
-				commandConsole(cmd).logf("nothing was saved, so the next run measures from the start")
+				return errNoResume
 			}
 			return err
 		},

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"batchd/internal/app/tune"
@@ -30,5 +32,15 @@ func TestOnlyAConfirmedGainStaysSaved(t *testing.T) {
 		if r, err := folder.Load(record.ID); err != nil || r.Settings != step.saved {
 			t.Errorf("after %q, the folder has %v, %v", &out, r.Settings, err)
 		}
+	}
+}
+
+func TestAStoppedTuneDoesNotPromiseToResume(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, 0)
+	p := l.start("batchd", "tune", "--model", filepath.Join(l.models, "bert-embed"), "--device", "modelled:1x1000", "--time", "1h")
+	p.await("tuning .* to embed")
+	if p.signal(syscall.SIGINT); p.status() != exitFailure || !strings.Contains(p.String(), "starts over") || strings.Contains(p.String(), "resume") {
+		t.Error(p)
 	}
 }
