@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -18,6 +19,8 @@ const maxYAMLBytes = 1 << 20
 // The library's messages quote values, which may be keys by mistake, and name our types.
 var yamlInternals = regexp.MustCompile(" `[^`]*`| (in type|into) [\\w.\\[\\]]+")
 
+var yamlTab = regexp.MustCompile("found a tab|cannot start any token")
+
 // readYAML refuses a field that into lacks. The shape is for messages.
 func readYAML(path string, into any, shape string) error {
 	text, err := plaintext.ReadFile(path, maxYAMLBytes)
@@ -28,13 +31,24 @@ func readYAML(path string, into any, shape string) error {
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
-	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
-		return usagef("%s: %.300s; give %s", path, strings.Join(strings.Fields(yamlInternals.ReplaceAllString(err.Error(), "")), " "), shape)
+	for err = decoder.Decode(into); err == nil; {
+		var more any
+		if err = decoder.Decode(&more); more != nil {
+			return usagef("%s has several YAML documents; give one, %s", path, shape)
+		}
 	}
-	if decoder.Decode(new(yaml.Node)) == nil {
-		return usagef("%s has several YAML documents; give one, %s", path, shape)
+	if errors.Is(err, io.EOF) {
+		return nil
 	}
-	return nil
+	// The library names neither a tab, nor the line of a bad byte.
+	for i, line := range strings.Split(string(text), "\n") {
+		if !utf8.ValidString(line) {
+			return usagef("%s:%d: the text is not UTF-8; save it as that", path, i+1)
+		} else if strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && yamlTab.MatchString(err.Error()) {
+			return usagef("%s:%d: the line is indented with a tab; use spaces", path, i+1)
+		}
+	}
+	return usagef("%s: %.300s; give %s", path, strings.Join(strings.Fields(yamlInternals.ReplaceAllString(err.Error(), "")), " "), shape)
 }
 
 // listedModel is an entry of model_config.yml.
