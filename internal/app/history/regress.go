@@ -106,6 +106,8 @@ const (
 	timingDeviations   = 4.5
 	// maxWorkRatio sets apart a night on which the cache left only scraps to compute.
 	maxWorkRatio = 4
+	// leastTimedSeconds sets apart a timing so brief that one pause of the host could halve it.
+	leastTimedSeconds = 1
 )
 
 func slowdown(s Series) []Regression {
@@ -121,7 +123,7 @@ func slowdown(s Series) []Regression {
 			points = append(points, point{n, math.Log(rate)})
 		}
 	}
-	if len(points) < 2 {
+	if brief := work(tonight) > 0 && work(tonight) < leastTimedSeconds*tonight.Throughput(); brief || len(points) < 2 {
 		return nil
 	}
 	earlier := points[:len(points)-1]

@@ -103,6 +103,7 @@ func TestWhichNightsAreFlagged(t *testing.T) {
 		"slower":                     {nights(fast, timed(900), slow, slow, slow, slow, fast), "..xxxx."},
 		"other hardware":             {moved, "...x"},
 		"a cached night has no rate": {nights(fast, with(slow, func(c *Cell) { c.Status = Cached }), slow), "..x"},
+		"a moment is no timing":      {nights(timed(4e6), timed(2e6)), ".."},
 		"scraps of work are slow":    {nights(fast, with(slow, func(c *Cell) { c.TimedTokens = 1e3 })), ".."},
 	} {
 		if got := alarms(c.runs); got != c.want {
