@@ -139,9 +139,9 @@ func (b *Bench) record(a attempt) history.Run {
 
 // publish adds runs to the history, writes the report, and returns the whole history.
 func (b *Bench) publish(runs ...history.Run) ([]history.Run, error) {
-	dir := filepath.Join(b.Dir, "history")
+	dir := b.historyDir()
 	for _, run := range runs {
-		// The run is there already if a kill came before the state was saved.
+		// A skipped tick is there already if a kill came before the state was saved.
 		if err := history.Append(dir, run); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
@@ -168,7 +168,9 @@ func (b *Bench) lock() (st *state, unlock func(), err error) {
 	case err != nil:
 		err = fmt.Errorf("cannot lock %s: %w; put the results on a file system with locks", b.Dir, err)
 	default:
-		st, err = b.load()
+		if st, err = b.load(); err == nil {
+			err = b.catchUp(st)
+		}
 	}
 	if err != nil {
 		file.Close()
@@ -177,8 +179,31 @@ func (b *Bench) lock() (st *state, unlock func(), err error) {
 	return st, func() { file.Close() }, nil
 }
 
-func (b *Bench) lockPath() string  { return filepath.Join(b.Dir, "lock") }
-func (b *Bench) statePath() string { return filepath.Join(b.Dir, "state.json") }
+// catchUp ends a night that reached the history before a kill or a full disk.
+// Resuming it would lose the new results, since a run's files never change.
+func (b *Bench) catchUp(st *state) error {
+	if !st.Last.unfinished() {
+		return nil
+	}
+	if ids, err := history.IDs(b.historyDir()); err != nil || !slices.Contains(ids, st.Last.ID) {
+		return err
+	}
+	runs, err := b.publish()
+	if err != nil {
+		b.Logf("cannot write the report: %v", err)
+	}
+	st.Last.Finished = st.Last.Started // if the run is damaged
+	for _, run := range runs {
+		if run.ID == st.Last.ID && !run.Finished.IsZero() {
+			st.Last.Finished = run.Finished
+		}
+	}
+	return b.save(st)
+}
+
+func (b *Bench) historyDir() string { return filepath.Join(b.Dir, "history") }
+func (b *Bench) lockPath() string   { return filepath.Join(b.Dir, "lock") }
+func (b *Bench) statePath() string  { return filepath.Join(b.Dir, "state.json") }
 
 func (b *Bench) load() (*state, error) {
 	st := &state{Version: storedVersion}

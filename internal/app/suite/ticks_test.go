@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -152,5 +153,26 @@ func TestALongOutageLeavesFewRecords(t *testing.T) {
 	runs, _ := history.Load(filepath.Join(r.bench.Dir, "history"))
 	if err != nil || len(runs) != maxSkips || !strings.Contains(runs[0].Skipped, fmt.Sprint("the ", 365-maxSkips, " ticks before")) {
 		t.Errorf("got %d records, and %v", len(runs), err)
+	}
+}
+
+func TestANightInTheHistoryIsNotResumed(t *testing.T) {
+	r := newRig(t)
+	nights := 0
+	r.work = func() { nights++ }
+	r.set("01 02:00")
+	if err := os.Mkdir(r.bench.Report(), 0o777); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := r.bench.RunDue(t.Context()); err == nil {
+		t.Fatal("the report replaced a folder")
+	}
+	if err := os.Remove(r.bench.Report()); err != nil {
+		t.Fatal(err)
+	}
+	r.look("02 09:00", "01, 02 missed")
+	r.look("03 02:00", "01, 02 missed, 03")
+	if nights != 2 {
+		t.Errorf("two nights ran %d times", nights)
 	}
 }
