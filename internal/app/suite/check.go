@@ -36,7 +36,7 @@ func (b *Bench) Check(ctx context.Context) error {
 		}
 	}
 	for _, s := range b.Suite.Steps {
-		if c.flags(ctx, s) && s.stage.name != "import" { // which would run
+		if ctx.Err() == nil && c.flags(ctx, s) && s.stage.name != "import" { // which would run
 			c.try(ctx, s)
 		}
 	}

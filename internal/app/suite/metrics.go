@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"batchd/internal/app/history"
 	"batchd/internal/app/kinds"
@@ -42,7 +43,7 @@ func parseScored(name string) (scored, bool) {
 }
 
 func (r *reader) metrics(f field) (names []string) {
-	for _, v := range r.values(f) {
+	for _, v := range atMost(r, f, maxMetrics, r.values(f)) {
 		name := strings.ToLower(v.text)
 		step, ofRepair := strings.CutPrefix(name, resolved+"/")
 		if _, ok := parseScored(name); !ok && !slices.Contains(defaultMetrics, name) && (!ofRepair || !slices.Contains(repairSteps, step)) {
@@ -130,8 +131,14 @@ func readScored(values map[string]float64, path, name string) error {
 // verdicts reads the report of repair or eval.
 func verdicts(s *Step, output string) (repair.Run, error) {
 	if s.stage.name == "eval" {
-		reports, _ := filepath.Glob(filepath.Join(globQuoter.Replace(output), "*.json")) // MODEL.RUN.json
-		output = append(reports, output)[0]
+		// A report is MODEL.RUN.json, so that of an earlier night's model may be there too.
+		reports, _ := filepath.Glob(filepath.Join(globQuoter.Replace(output), "*.json"))
+		var latest time.Time
+		for _, report := range reports {
+			if info, err := os.Stat(report); err == nil && info.ModTime().After(latest) {
+				output, latest = report, info.ModTime()
+			}
+		}
 	}
 	return repair.ReadRun(output)
 }

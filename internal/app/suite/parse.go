@@ -114,7 +114,7 @@ func entries[T any](r *reader, f field, read func(entry, field) T) (list []T) {
 	if f.value == nil {
 		return nil
 	}
-	for _, inner := range r.fields(f) {
+	for _, inner := range atMost(r, f, maxCells, r.fields(f)) {
 		if !plainName.MatchString(inner.name) || strings.EqualFold(inner.name, none) && f.name != "methods" {
 			r.add(inner.line, "%.70q cannot name one of the %s; use up to 60 letters, digits and _.+@-, other than %s", inner.name, f.name, none)
 		}
@@ -154,7 +154,7 @@ func unused[T named](r *reader, what string, list []T) {
 }
 
 func (r *reader) options(f field) (list options) {
-	for _, inner := range r.fields(f) {
+	for _, inner := range atMost(r, f, maxFlags, r.fields(f)) {
 		o := option{flag: strings.ReplaceAll(strings.TrimPrefix(inner.name, "--"), "_", "-"), line: inner.line}
 		if len(o.flag) > 1 { // --K is not --k
 			o.flag = strings.ToLower(o.flag)

@@ -64,7 +64,10 @@ func TestHugeSuitesAreRefused(t *testing.T) {
 		seeds += fmt.Sprint(",", i+2)
 	}
 	for text, want := range map[string]string{
-		bomb + "datasets: *a14": "too many values",
+		"methods: {m: {locate: {" + seeds + "}}}":                                            "locate has 2001 entries; give up to 100",
+		"datasets: {" + seeds + "}":                                                          "datasets has 2001 entries",
+		"metrics: [" + seeds + "]":                                                           "metrics has 2001 entries",
+		bomb + "datasets: *a14":                                                              "too many values",
 		"datasets: {d: a/b}\nmethods: {m: {locate: }}\nseeds: [" + seeds + "]":               "more than 2000 cells",
 		"vars: {v: " + strings.Repeat("x", 999) + "}\nlate: " + strings.Repeat("${v}", 9999): "more than 65536 bytes",
 	} {

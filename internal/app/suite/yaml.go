@@ -17,6 +17,18 @@ const (
 	maxValueBytes = 1 << 16
 )
 
+// maxFlags and maxMetrics keep quick the checks for repeats.
+const maxFlags, maxMetrics = 100, 200
+
+// atMost returns no items if there are too many.
+func atMost[T any](r *reader, f field, limit int, items []T) []T {
+	if len(items) > limit {
+		r.add(f.line, "%.60s has %d entries; give up to %d", f.name, len(items), limit)
+		return nil
+	}
+	return items
+}
+
 // reader takes values from YAML's nodes, and notes what is wrong with them.
 type reader struct {
 	problems
