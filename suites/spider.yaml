@@ -29,6 +29,7 @@ x-polybench: &polybench
   graphs: ${graphs}
   limit: ${limit}
 
+# The filters name the owners of SWE-PolyBench's 21 repositories, by language.
 datasets:
   verified:
     <<: *polybench

@@ -124,19 +124,14 @@ func (*localHost) Allow(_ context.Context, role kinds.Role, name string) (err er
 
 func (h *localHost) Devices() *engine.Runtime { return h.models.runtime }
 
-func (h *localHost) Identity(ctx context.Context, spec kinds.Spec) (any, error) {
-	h.env.Logf = func(string, ...any) {} // the job will say the same, if it runs
-	j, err := spec.Resolve(ctx, h.env)
-	if err != nil {
-		return nil, err
-	}
-	return j.Identity, nil
+func (h *localHost) Preview(ctx context.Context, spec kinds.Spec) (kinds.Preview, error) {
+	return h.env.Preview(ctx, spec)
 }
 
 func (h *localHost) RunJob(ctx context.Context, spec kinds.Spec, _ string, noCache bool) (job.Summary, error) {
 	cache := h.env.Store
 	defer func() { h.env.Store = cache }()
-	if h.env.Logf = h.console.logf; noCache {
+	if noCache {
 		h.env.Store = nil
 	}
 	return runFollowed(ctx, spec, h.env, h.console, job.Shard{})

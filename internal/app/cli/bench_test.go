@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -86,6 +87,11 @@ methods:
 	if a, b := first["d/dense/tiny"], second["d/dense/tiny"]; a.TokensPerSecond == 0 || b.TokensPerSecond != 0 || b.Seconds != 0 || b.Status != history.Cached ||
 		meanOf(a, "files/accuracy@5") != meanOf(b, "files/accuracy@5") {
 		t.Errorf("the dense cell is %+v, and then %+v", a, b)
+	}
+
+	if c := l.night(0, "", "--batch-tokens", "512")["d/dense/tiny"]; c.Settings["embed.tuning"] != "batch-tokens 512" ||
+		first["d/dense/tiny"].Settings["embed.tuning"] != "the defaults" {
+		t.Errorf("the settings are %v, and then %v", first["d/dense/tiny"].Settings, c.Settings)
 	}
 
 	// An output that is lost is made again, and being the same it disturbs nothing.
@@ -322,5 +328,15 @@ func TestShippedSuitesAreValid(t *testing.T) {
 		if plan := l.run(args...); !strings.Contains(plan, "# schedule: 0 2 * * * (UTC)") || !strings.Contains(plan, "\nbatchd locate ") {
 			t.Errorf("the plan of %s is\n%s", file, plan)
 		}
+	}
+}
+
+func TestOnlyACleanCheckoutIsKnownByItsVersion(t *testing.T) {
+	modified := func(value string) []debug.BuildSetting {
+		return []debug.BuildSetting{{Key: "vcs.modified", Value: value}}
+	}
+	if !isCommitted("v1.2.0", modified("false")) || isCommitted("v1.2.0", modified("true")) || isCommitted("v1.2.0", nil) ||
+		isCommitted("v1.2.0+dirty", modified("false")) || isCommitted("devel", modified("false")) {
+		t.Error("two programs could share their results, or a release could not")
 	}
 }

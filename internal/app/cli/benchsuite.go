@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -79,8 +80,8 @@ func newBench(file, output string, set variables) (b *suite.Bench, err error) {
 
 // build is the version, or the program's digest if other code may have that version too.
 var build = sync.OnceValues(func() (string, error) {
-	if v := version(); v != "devel" && !strings.HasSuffix(v, "+dirty") {
-		return v, nil
+	if info, ok := debug.ReadBuildInfo(); ok && isCommitted(version(), info.Settings) {
+		return version(), nil
 	}
 	path, err := os.Executable()
 	if err != nil {
@@ -95,3 +96,8 @@ var build = sync.OnceValues(func() (string, error) {
 	_, err = io.Copy(digest, program)
 	return fmt.Sprintf("%x", digest.Sum64()), err
 })
+
+// isCommitted asks the go command, since make gives a source archive its version whatever has been edited.
+func isCommitted(version string, settings []debug.BuildSetting) bool {
+	return version != "devel" && !strings.HasSuffix(version, "dirty") && slices.Contains(settings, debug.BuildSetting{Key: "vcs.modified", Value: "false"})
+}

@@ -25,19 +25,16 @@ func (h SuiteHost) Allow(ctx context.Context, role kinds.Role, name string) erro
 // Devices implements suite.Host.
 func (h SuiteHost) Devices() *engine.Runtime { return h.Runtime }
 
-// Identity implements suite.Host.
-func (h SuiteHost) Identity(ctx context.Context, spec kinds.Spec) (_ any, err error) {
+// Preview implements suite.Host.
+func (h SuiteHost) Preview(ctx context.Context, spec kinds.Spec) (p kinds.Preview, err error) {
 	defer h.contain(&err)
 	if _, err := h.bounds.confine(ctx, spec); err != nil {
-		return nil, err
+		return p, err
 	}
-	env := h.env(queue.Record{}, h.transcript(queue.Record{}))
-	env.Logf = func(string, ...any) {} // the job will say the same, if it runs
-	j, err := spec.Resolve(ctx, env)
-	if err != nil {
-		return nil, errors.New(h.fit(err.Error()))
+	if p, err = h.env(queue.Record{}, h.transcript(queue.Record{})).Preview(ctx, spec); err != nil {
+		return p, errors.New(h.fit(err.Error()))
 	}
-	return j.Identity, nil
+	return p, nil
 }
 
 // RunJob implements suite.Host. If ctx ends the job stays in the queue, where

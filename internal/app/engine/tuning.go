@@ -79,6 +79,13 @@ func (e *Engine) applyTuning(name string) {
 	}
 }
 
+// Settings are those in force, whether they were saved or given as flags.
+func (e *Engine) Settings() tune.Settings {
+	s, d := e.queued.Settings, e.runtime.devices
+	s.BatchTokens, s.Threads = cmp.Or(s.BatchTokens, d.BatchTokens), cmp.Or(s.Threads, d.Threads)
+	return s
+}
+
 // logOnce keeps a daemon from repeating itself for every job.
 func (r *Runtime) logOnce(notice string) {
 	if _, said := r.said.LoadOrStore(notice, true); !said {

@@ -36,6 +36,9 @@ func TestLaterRunsUseSavedSettingsUnlessToldOtherwise(t *testing.T) {
 	}
 	saveTuning(t, open(t, engine.Devices{Device: "cpu", DType: "f32"}, options), tune.Settings{BatchTokens: 1, Threads: 1, InFlight: 3})
 
+	if got := open(t, engine.Devices{Device: "cpu", DType: "f32", Threads: 2}, options).Settings(); got != (tune.Settings{BatchTokens: 1, Threads: 2, InFlight: 3}) {
+		t.Errorf("the settings in force are %v", got)
+	}
 	want, _, _ := run(engine.Devices{DType: "f32", NoTuning: true})
 	for _, c := range []struct {
 		devices engine.Devices

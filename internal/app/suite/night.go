@@ -22,6 +22,7 @@ type night struct {
 	ID string
 
 	outcomes  map[*Step]outcome
+	tuning    map[*Step]string
 	digests   map[string]string
 	instances map[*dataset][]kinds.LocateInstance
 }
@@ -33,7 +34,7 @@ type outcome struct {
 
 // cells fails only if ctx ends. Any other failure is that of some cells.
 func (b *Bench) cells(ctx context.Context, id string) (cells []history.Cell, err error) {
-	n := &night{b, id, map[*Step]outcome{}, map[string]string{}, map[*dataset][]kinds.LocateInstance{}}
+	n := &night{b, id, map[*Step]outcome{}, map[*Step]string{}, map[string]string{}, map[*dataset][]kinds.LocateInstance{}}
 	for i, c := range b.Suite.Cells {
 		cell := history.Cell{Key: c.Key, Status: history.Cached, Settings: c.settings()}
 		if err := n.fill(ctx, c, &cell); ctx.Err() != nil {
@@ -54,6 +55,9 @@ func (n *night) fill(ctx context.Context, c *Cell, cell *history.Cell) (err erro
 		if !known {
 			o.receipt, o.err = n.run(ctx, s)
 			n.outcomes[s] = o
+		}
+		if tuning := n.tuning[s]; tuning != "" && c.own[s.stage.name] == s {
+			cell.Settings[s.stage.name+".tuning"] = tuning
 		}
 		tonight, summary := o.Run == n.ID, o.Summary
 		if tonight {

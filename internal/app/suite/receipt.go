@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"batchd/internal/app/job"
 	"batchd/internal/app/kinds"
@@ -65,7 +66,12 @@ func (n *night) run(ctx context.Context, s *Step) (receipt, error) {
 	if spec == nil {
 		return n.imported(ctx, s, r, earlier, err)
 	}
-	if r.Key, err = n.key(ctx, spec); err != nil {
+	preview, err := n.Host.Preview(ctx, spec)
+	if err != nil {
+		return receipt{}, err
+	}
+	n.tuning[s] = strings.Join(preview.Tuning, "; ")
+	if r.Key, err = n.key(ctx, spec, preview.Identity); err != nil {
 		return receipt{}, err
 	}
 	if r.Key == earlier.Key && (earlier.Run == n.ID || earlier.Summary.Errors == 0 && !timing) {
@@ -102,11 +108,7 @@ func (n *night) imported(ctx context.Context, s *Step, r, earlier receipt, err e
 }
 
 // key digests the program, the resolved options, the models and the content of the inputs.
-func (n *night) key(ctx context.Context, spec kinds.Spec) (string, error) {
-	identity, err := n.Host.Identity(ctx, spec)
-	if err != nil {
-		return "", err
-	}
+func (n *night) key(ctx context.Context, spec kinds.Spec, identity any) (string, error) {
 	text, err := json.Marshal([]any{spec.Kind(), spec, identity})
 	if err != nil {
 		return "", err

@@ -89,8 +89,8 @@ type Commands interface {
 type Host interface {
 	// Allow fails if the suite may not use a name in that role.
 	Allow(ctx context.Context, role kinds.Role, name string) error
-	// Identity returns the job.Job.Identity that a spec has here.
-	Identity(ctx context.Context, spec kinds.Spec) (any, error)
+	// Preview says what a spec comes to here.
+	Preview(ctx context.Context, spec kinds.Spec) (kinds.Preview, error)
 	// RunJob runs a job to its end. Calls with one key are for one job.
 	RunJob(ctx context.Context, spec kinds.Spec, key string, noCache bool) (job.Summary, error)
 	// Devices is nil if no model has needed them.
