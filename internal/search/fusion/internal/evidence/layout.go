@@ -55,7 +55,7 @@ func newLayout(c *corpus.Corpus) *layout {
 		for i, node := range nodes {
 			n, parent := &c.Nodes[node], parents[node]
 			d := definition{file: l.fileOf(n.Path()), class: none, start: max(n.StartLine-1, 0), end: max(n.EndLine, 0)}
-			qualified, _, _ := strings.Cut(n.Name(), "#")
+			qualified := strings.ReplaceAll(n.PlainName(), ".#", ".") // an issue's words leave out a private member's mark
 			dot := strings.LastIndexByte(qualified, '.')
 			d.name, d.owner = qualified[dot+1:], qualified[:max(dot, 0)]
 			d.owner = d.owner[strings.LastIndexByte(d.owner, '.')+1:]
