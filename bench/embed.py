@@ -38,7 +38,9 @@ def cosines(ours: Any, theirs: Any) -> Any:
 
 
 def open_peers(args: argparse.Namespace, model: str, dtype: str, scratch: Path, stack: ExitStack) -> dict[str, peers.Encoder]:
-    found = {}
+    found: dict[str, peers.Encoder] = {}
+    if args.no_peers:
+        return found
     if dtype != "int8":
         found["sentence-transformers"] = peers.sentence_transformers(model, dtype, args.peer_device)
     if (model, args.device) != (peers.MINILM, "cpu"):
@@ -57,13 +59,13 @@ def open_peers(args: argparse.Namespace, model: str, dtype: str, scratch: Path, 
 
 
 def peak(dtype: str, scratch: Path) -> float:
-    """Return the most operations a second that x86 cores do in a type, or 0 if they lack it."""
+    """Return the operations a second that x86 cores sustain in a type, or 0 if they lack it."""
     if platform.machine() != "x86_64":
         return 0
     subprocess.run(
         ["cc", "-O2", "-march=native", "-fopenmp", Path(__file__).with_name("peak.c"), "-o", scratch / "peak"], check=True
     )
-    return 1e9 * float(dict(map(str.split, subprocess.check_output(scratch / "peak", text=True).splitlines())).get(dtype, 0))
+    return float(subprocess.check_output([scratch / "peak", dtype, "2"], env={"OMP_PROC_BIND": "true"}))
 
 
 def minilm_operations(output: Path) -> float:
@@ -86,7 +88,10 @@ def compare(args: argparse.Namespace, model: str, dtype: str, scratch: Path, oth
     whole = harness.write_rows(scratch / "whole.jsonl", ({"text": text} for text in texts))
     one_row, output = harness.write_rows(scratch / "one.jsonl", [{"text": "pass"}]), scratch / OUTPUT
     seconds, least = dict.fromkeys(["batchd", *others], float("inf")), {}
+    most = 0.0
     for _ in range(args.rounds):
+        if (model, args.device) == (peers.MINILM, "cpu"):
+            most = max(most, peak(dtype, scratch))
         took, summary = harness.our_seconds(args, whole, one_row, "embed", "--model", model, "--dtype", dtype, "-o", output)
         seconds["batchd"], vectors = min(seconds["batchd"], took), read_vectors(output)
         for name, encode in others.items():
@@ -97,7 +102,7 @@ def compare(args: argparse.Namespace, model: str, dtype: str, scratch: Path, oth
     tokens = summary["input_tokens"]
     rate = tokens / seconds["batchd"]
     print(f"embed {Path(model).name} {dtype}, {len(texts)} functions, {tokens} tokens: {rate:,.0f} tokens/s")
-    if (model, args.device) == (peers.MINILM, "cpu") and (most := peak(dtype, scratch)):
+    if most:
         print(f"  {minilm_operations(output) / seconds['batchd'] / most:.0%} of the cores' peak, {most / 1e9:.0f} G/s")
     for name in others:
         print(
@@ -114,6 +119,7 @@ def main() -> None:
     p.add_argument("--shape", choices=["minilm", "qwen3", "coderank"], default="minilm", help="only minilm has real weights")
     p.add_argument("--dtypes", choices=list(LEAST_COSINE), nargs="+", help="default: all that the device has")
     p.add_argument("--functions", type=int, default=2000)
+    p.add_argument("--no-peers", action="store_true", help="compare only with the cores' peak, and int8 with bf16")
     args = harness.parse(p)
     model = peers.MINILM if args.shape == "minilm" else str(shapes.seeded(args.inputs, args.shape, args.layers))
     results = {}
