@@ -32,7 +32,8 @@ lint: vet-cuda
 	mypy python/batchd python/tests
 
 bench: build build/bench/texts.json
-	$(PYTHON) bench/embed.py
+	$(PYTHON) bench/embed.py --functions 600 --rounds 3
+	$(PYTHON) bench/embed.py --shape qwen3 --functions 150 --dtypes bf16 int8
 	$(PYTHON) bench/rerank.py
 	$(PYTHON) bench/train.py
 	$(PYTHON) bench/memory.py

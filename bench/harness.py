@@ -93,7 +93,7 @@ def ours(args: argparse.Namespace, program: str, *words: Any) -> dict[str, Any]:
     """Run a job with the cache off, and return its summary with its peak memory."""
     with tempfile.TemporaryDirectory() as scratch:
         path, device = Path(scratch) / "summary.json", "cuda:0" if args.device == "cuda" else "cpu"
-        command = [args.bin / program, *words, "--device", device, "--no-cache", "--quiet", "--summary", path]
+        command = [args.bin / program, *words, "--device", device, "--no-cache", "--no-tuning", "--quiet", "--summary", path]
         peak = peak_memory(command, args.peer_device == "cuda")
         summary = json.loads(path.read_text())
     if summary["reused_tokens"]:
