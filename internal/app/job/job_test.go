@@ -308,3 +308,20 @@ func FuzzPartsAreSoundOrDamaged(f *testing.F) {
 		}
 	})
 }
+
+// Between fork and exec, a child that any goroutine starts holds every open file.
+func TestAChildOfAnotherJobDoesNotKeepTheFolder(t *testing.T) {
+	s := newSquares(t.TempDir())
+	assemble := s.Assemble
+	s.Assemble = func(ctx context.Context, w *Work) error {
+		inherited, err := syscall.Dup(int(w.lock.Fd()))
+		t.Cleanup(func() { syscall.Close(inherited) })
+		return errors.Join(err, assemble(ctx, w))
+	}
+	if _, err := Run(t.Context(), s.Job, Options{}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.Stat(s.Dir); !os.IsNotExist(err) {
+		t.Errorf("the work folder is left, and a later run would take its failed rows: %v", err)
+	}
+}

@@ -88,7 +88,7 @@ func (w *Work) Path(name ...string) string {
 
 // Close lets go of the folder, and leaves it for a later run.
 func (w *Work) Close() {
-	w.lock.Close()
+	durable.Unlock(w.lock)
 	if w.job.Dir == "" {
 		os.RemoveAll(w.root)
 	}

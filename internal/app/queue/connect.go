@@ -50,7 +50,7 @@ func (q *Queue) lockDir() error {
 	if err != nil {
 		return err
 	}
-	q.closers = append(q.closers, func() { lock.Close() })
+	q.closers = append(q.closers, func() { durable.Unlock(lock) })
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
 		return fmt.Errorf("another daemon is using %s; stop it, or give this one its own --data-dir", dir)
 	} else if err != nil {

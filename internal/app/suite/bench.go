@@ -173,10 +173,10 @@ func (b *Bench) lock() (st *state, unlock func(), err error) {
 		}
 	}
 	if err != nil {
-		file.Close()
+		durable.Unlock(file)
 		return nil, nil, err
 	}
-	return st, func() { file.Close() }, nil
+	return st, func() { durable.Unlock(file) }, nil
 }
 
 // catchUp ends a night that reached the history before a kill or a full disk.
