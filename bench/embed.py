@@ -62,10 +62,10 @@ def peak(dtype: str, scratch: Path) -> float:
     """Return the operations a second that x86 cores sustain in a type, or 0 if they lack it."""
     if platform.machine() != "x86_64":
         return 0
-    subprocess.run(
-        ["cc", "-O2", "-march=native", "-fopenmp", Path(__file__).with_name("peak.c"), "-o", scratch / "peak"], check=True
-    )
-    return float(subprocess.check_output([scratch / "peak", dtype, "2"], env={"OMP_PROC_BIND": "true"}))
+    program = scratch / "peak"
+    if not program.exists():
+        subprocess.run(["cc", "-O2", "-march=native", "-fopenmp", Path(__file__).with_name("peak.c"), "-o", program], check=True)
+    return float(subprocess.check_output([program, dtype, "2"], env={"OMP_PROC_BIND": "true"}))
 
 
 def minilm_operations(output: Path) -> float:

@@ -61,7 +61,7 @@ func (p *Plan) loadOrMake(ctx context.Context, drafted draftFunc) error {
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer durable.Unlock(lock)
 	switch err := p.load(); {
 	case errors.Is(err, errDamaged):
 		os.Remove(p.path())
