@@ -25,7 +25,7 @@ type Run struct {
 	Model             *models.Model
 	Train, Validation []Group
 	// More, if any, read the rest of the training data. Like Train, each is a window:
-	// a random sample of the queries, which is shuffled and trained on by itself.
+	// a random sample of the queries, which is shuffled by itself, and shares no step with another.
 	More []func() ([]Group, error)
 	// DataDigest identifies all of these, for the settings on record.
 	DataDigest string

@@ -27,9 +27,31 @@ func (r *Run) stepsOf(d dataset, epoch, window int) [][]unit {
 	return r.resolved().epoch(d, epoch*r.windows()+window)
 }
 
-// windowOrder is that of an epoch.
-func (r *Run) windowOrder(epoch int) []int {
-	return rand.New(rand.NewPCG(uint64(epoch), r.Seed)).Perm(r.windows())
+// mostRounds bounds how often an epoch reads each window.
+const mostRounds = 8
+
+// rounds is how often an epoch goes through the windows, taking a share of each
+// one's steps. With only one round, all of a query's examples would come close
+// together, and a short run would learn a few queries by heart.
+func (r *Run) rounds() int {
+	if r.windows() == 1 {
+		return 1
+	}
+	return min(max(len(r.shuffledUnits(r.train, 0))/max(len(r.train.groups), 1), 1), mostRounds)
+}
+
+// visit is a window's turn in a round.
+type visit struct{ window, round int }
+
+// visits returns those of an epoch, in order.
+func (r *Run) visits(epoch, rounds int) (all []visit) {
+	random := rand.New(rand.NewPCG(uint64(epoch), r.Seed))
+	for round := range rounds {
+		for _, window := range random.Perm(r.windows()) {
+			all = append(all, visit{window, round})
+		}
+	}
+	return all
 }
 
 // count extends r.counts to so many epochs, in one pass over the data.
@@ -72,21 +94,24 @@ func (r *Run) countSteps(ctx context.Context) (int, error) {
 // the devices work on the one before. It starts with step done itself, empty.
 func (r *Run) produce(ctx context.Context, done, total int, steps chan<- step) error {
 	defer close(steps)
+	rounds := r.rounds()
 	for epoch, number := 0, 0; number < total; epoch++ {
 		if err := r.count(ctx, epoch+1); err != nil {
 			return err
 		}
 		before, length := number, sum(r.counts[epoch])
-		for _, i := range r.windowOrder(epoch) {
-			if n := r.counts[epoch][i]; number+n < done || number >= total {
+		for _, v := range r.visits(epoch, rounds) {
+			count := r.counts[epoch][v.window]
+			from, to := count*v.round/rounds, count*(v.round+1)/rounds
+			if n := to - from; n == 0 || number+n < done || number >= total {
 				number += n
 				continue
 			}
-			d, err := r.window(ctx, i)
+			d, err := r.window(ctx, v.window)
 			if err != nil {
 				return err
 			}
-			for _, units := range r.stepsOf(d, epoch, i) {
+			for _, units := range r.stepsOf(d, epoch, v.window)[from:to] {
 				if number++; number < done || number > total {
 					continue
 				}

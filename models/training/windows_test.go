@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"batchd/internal/core/testenv"
@@ -58,6 +59,54 @@ func TestARunOverWindowsResumesAndItsLogIsWhole(t *testing.T) {
 		if check(t, writeLog(&want, r.state.Log...)); !bytes.Equal(must(os.ReadFile(filepath.Join(dir, LogFile))), want.Bytes()) {
 			t.Errorf("killed after step %d: the log is not the run's", stop)
 		}
+	}
+}
+
+func TestAnEpochSpreadsAQuerysExamplesOverItsLength(t *testing.T) {
+	const windows, queries, negatives = 4, 5, 3
+	r := newRig(t, "bert-rerank", "")
+	r.Mode, r.GroupSize, r.StepExamples, r.Epochs = Listwise, 2, 1, 1
+	for w := range windows {
+		groups := make([]Group, queries)
+		for q := range groups {
+			groups[q].Query = strings.Repeat("a ", 1+w*queries+q)
+			for i := range 1 + negatives {
+				groups[q].Passages = append(groups[q].Passages, Passage{Text: strings.Repeat("b ", 1+i), Positive: i == 0, Support: 1})
+			}
+		}
+		if w == 0 {
+			r.Train = groups
+		} else {
+			r.More = append(r.More, func() ([]Group, error) { return groups, nil })
+		}
+	}
+	total := r.fit().Progress().Step
+	after := func(done int) (examples []string) {
+		steps := make(chan step, total+1)
+		check(t, r.produce(t.Context(), done, total, steps))
+		for s := range steps {
+			for _, b := range slices.Concat(s.shares...) {
+				examples = append(examples, fmt.Sprint(b.Batch.Tokens))
+			}
+		}
+		return examples
+	}
+	all := after(0)
+	if distinct := slices.Compact(slices.Sorted(slices.Values(all))); len(all) != windows*queries*negatives || len(distinct) != len(all) {
+		t.Fatalf("the epoch has %d examples, of which %d differ", len(all), len(distinct))
+	}
+	for done := range total {
+		if !slices.Equal(after(done), all[done:]) {
+			t.Errorf("after step %d, a resumed run has other steps", done)
+		}
+	}
+	read := 0
+	for i, window := range r.More {
+		r.More[i] = func() ([]Group, error) { read |= 1 << i; return window() }
+	}
+	check(t, r.produce(t.Context(), 0, total/negatives, make(chan step, total)))
+	if read != 1<<len(r.More)-1 {
+		t.Errorf("a third of the epoch read only the windows %b", read)
 	}
 }
 
