@@ -166,7 +166,10 @@ func (m *Monitor) Status() Status {
 	}
 	if s.Fraction > resumed && !p.firstBegan.IsZero() {
 		pace := float64(asOf.Sub(p.firstBegan)) / (s.Fraction - resumed)
-		s.Left = max(time.Until(p.firstBegan.Add(time.Duration(pace*(1-resumed)))), time.Second)
+		// An overdue stage has slowed, as when it runs out of cached results, so its pace says nothing.
+		if left := time.Until(p.firstBegan.Add(time.Duration(pace * (1 - resumed)))); left > 0 {
+			s.Left = max(left, time.Second)
+		}
 	}
 	return s
 }
