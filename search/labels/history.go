@@ -17,7 +17,7 @@ import (
 
 // HistoryOptions say what is learned from commits.
 type HistoryOptions struct {
-	MaxFunctions int      `json:"max_functions,omitempty" flag:"max-functions" help:"leave out a commit as bulk if it changes more than this <number> of functions (default: 5)"`
+	MaxFunctions int      `json:"max_functions,omitempty" flag:"max-functions" for:"benchmark" help:"leave out a commit or an instance as bulk if it changes more than this <number> of functions (default: 5 for commits; keep all instances)"`
 	Query        []string `json:"query,omitempty" role:"text" flag:"query-from" help:"the <parts> of a commit that make its query, among message, changelog and tests (default: all three)"`
 }
 

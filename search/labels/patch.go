@@ -14,7 +14,8 @@ import (
 const noFunction = Skip("that change no function")
 
 // FromPatch returns the functions that an instance's patch changes, and then its negatives.
-func (m *Miner) FromPatch(ctx context.Context, in instances.Instance) ([]Passage, error) {
+// If most is not 0, an instance that changes more functions is skipped.
+func (m *Miner) FromPatch(ctx context.Context, in instances.Instance, most int) ([]Passage, error) {
 	result := truth.Locate(ctx, m.repos, in, truth.Options{})
 	if result.Error != nil {
 		return nil, errors.New(*result.Error)
@@ -27,6 +28,8 @@ func (m *Miner) FromPatch(ctx context.Context, in instances.Instance) ([]Passage
 	}
 	if len(f.changed) == 0 {
 		return nil, noFunction
+	} else if most > 0 && len(f.changed) > most {
+		return nil, bulk
 	}
 	s, err := m.repos.Open(ctx, in.Repo, in.BaseCommit)
 	if err != nil {

@@ -137,6 +137,9 @@ func (s *Prepare) Resolve(ctx context.Context, env *kit.Env) (_ *job.Job, err er
 		"versions": []int{labels.Version, segment.Version, symbols.Version, graph.BuildVersion}, "options": s.Options, "instances": fmt.Sprintf("%x", digest.Sum(nil)),
 		"passages": p.labelling.Passages, "patches": s.Mode == instancesMode,
 	}
+	if most := s.History.MaxFunctions; most > 0 {
+		identity["--max-functions"] = most
+	}
 	if commits := p.repos.Pin(ctx, kit.RevisionsOf(s.Instances)); commits != "" {
 		identity["commit"] = commits
 	}
@@ -283,7 +286,7 @@ func (p *preparer) labelInstances(ctx context.Context, miner *labels.Miner, rows
 			r.Issue = strings.ReplaceAll(r.Issue, "\r\n", "\n") // as locate does
 			in := r.Instance()
 			in.Problem = r.Issue
-			r.Passages, errs[i] = miner.FromPatch(ctx, in)
+			r.Passages, errs[i] = miner.FromPatch(ctx, in, p.History.MaxFunctions)
 		}
 	}
 	return errs, nil
