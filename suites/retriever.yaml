@@ -7,7 +7,7 @@
 # The default models need a GPU. On a CPU, add:
 #
 #   --set embedder=sentence-transformers/all-MiniLM-L6-v2 --set reranker=cross-encoder/ms-marco-MiniLM-L6-v2
-#   --set tokens=128 --set commits=2500 --set steps=1100
+#   --set tokens=128 --set commits=2500 --set steps=1100 --set rate=5e-4
 version: 1
 
 vars:
@@ -22,6 +22,7 @@ vars:
   reranker: Qwen/Qwen3-Reranker-0.6B
   tokens: 1024
   steps: "" # of the reranker's training; by default, one epoch
+  rate: "" # the learning rate; small models need more than the default
   top: 40 # functions that the models rescore
   schedule: "0 2 * * *"
   timezone: UTC
@@ -63,7 +64,7 @@ adapters:
   embedder:
     dataset: commits
     prepare: {<<: *rows, mode: listwise}
-    fit: {<<: *embedder, task: embed, epochs: 1}
+    fit: {<<: *embedder, task: embed, epochs: 1, learning-rate: "${rate}"}
   reranker:
     dataset: commits
     prepare: {<<: [*rows, *embedder], mode: listwise, adapter: embedder}
@@ -72,6 +73,7 @@ adapters:
       max-tokens: ${tokens}
       epochs: 1
       max-steps: ${steps}
+      learning-rate: ${rate}
       group-size: 4
   fusion:
     dataset: commits
