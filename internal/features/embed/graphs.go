@@ -303,9 +303,10 @@ type DenseOptions struct {
 	Model       engine.Options `json:"model,omitzero" only:"model adapter max-tokens dimensions pooling"`
 	Prompt      kit.Prompt     `json:"prompt,omitzero"`
 	QueryPrompt kit.Prompt     `json:"query_prompt,omitzero" only:"prompt" rename:"prompt=query-prompt" help:"the <text> to put before the issue (default: the model's)"`
+	QueryTokens int            `json:"query_tokens,omitempty" flag:"query-tokens" group:"Model" help:"truncate the issue to this many tokens, so that it can be longer than the code (default: --max-tokens)"`
 	// Text is NativeText, the default, or SpiderText.
 	Text string `json:"text,omitempty" role:"text" flag:"text" choices:"native spider" group:"Model" help:"the text embedded for a node: native (path, name and code) or spider (as in the SpIDER paper)"`
 	// Vectors is a folder that holds the nodes' vectors. Its recipe settles
-	// all of the above but where the model and its adapter are.
+	// all of the above but QueryTokens, and where the model and its adapter are.
 	Vectors string `json:"vectors,omitempty" role:"input" flag:"vectors" group:"Model" help:"use the vectors in this <folder> from batchd embed, and embed the issue with the same model"`
 }

@@ -18,6 +18,8 @@ import (
 // denseScorer compares an issue with code by their vectors.
 type denseScorer struct {
 	*embed.Embedder
+	// queries is the same, unless issues have a token limit of their own.
+	queries           *embed.Embedder
 	queryPrompt, text string
 	// stored is nil unless the vectors of nodes come from folder.
 	stored *vectors.Manifest
@@ -54,9 +56,28 @@ func (l *locator) embedder(ctx context.Context) (_ *denseScorer, err error) {
 }
 
 func openDense(ctx context.Context, env *kit.Env, o embed.DenseOptions) (*denseScorer, error) {
+	open := openComputedDense
 	if o.Vectors != "" {
-		return openStoredDense(ctx, env, o)
+		open = openStoredDense
 	}
+	d, err := open(ctx, env, o)
+	if err != nil {
+		return nil, err
+	}
+	if d.queries = d.Embedder; o.QueryTokens == 0 || o.QueryTokens == d.Provenance.Recipe.MaxTokens {
+		return d, nil
+	}
+	made := d.Provenance
+	made.Recipe.MaxTokens, o.Model.MaxTokens = o.QueryTokens, o.QueryTokens
+	if d.queries, err = embed.OpenRecorded(ctx, env, o.Model, made, kit.Prompt{Text: &d.queryPrompt}, o.Vectors); err != nil {
+		return nil, fmt.Errorf("--query-tokens: %w", err)
+	} else if d.queries.Model.Room(d.queryPrompt) < 1 {
+		return nil, kit.Invalid("the prompt leaves no room for the issue in %d tokens; raise --query-tokens", o.QueryTokens)
+	}
+	return d, nil
+}
+
+func openComputedDense(ctx context.Context, env *kit.Env, o embed.DenseOptions) (*denseScorer, error) {
 	nodes, queries, err := embed.OpenNodeEmbedders(ctx, env, o)
 	if err != nil {
 		return nil, err
@@ -79,12 +100,16 @@ func openStoredDense(ctx context.Context, env *kit.Env, o embed.DenseOptions) (*
 	if err != nil {
 		return nil, err
 	}
-	return &denseScorer{e, folder.QueryPrompt, folder.Text, new(folder.Manifest), o.Vectors}, nil
+	return &denseScorer{Embedder: e, queryPrompt: folder.QueryPrompt, text: folder.Text, stored: new(folder.Manifest), folder: o.Vectors}, nil
 }
 
 func (d *denseScorer) identity() any {
 	stored, _ := json.Marshal(d.stored) // it was read from JSON
-	return []any{d.Provenance.Recipe, d.Provenance.Prompt, d.queryPrompt, fmt.Sprintf("%x", store.KeyOf(string(stored)))}
+	identity := []any{d.Provenance.Recipe, d.Provenance.Prompt, d.queryPrompt, fmt.Sprintf("%x", store.KeyOf(string(stored)))}
+	if d.queries != d.Embedder {
+		identity = append(identity, d.queries.Provenance.Recipe)
+	}
+	return identity
 }
 
 // scores returns the cosine of each node with the issue, or NaN if it has no vector.
@@ -122,7 +147,7 @@ func (d *denseScorer) similarities(ctx context.Context, s *kit.Subject, prompt, 
 }
 
 func (d *denseScorer) query(ctx context.Context, s *kit.Subject, prompt, text string) ([]float32, error) {
-	e, err := d.WithPrompt(kit.Prompt{Text: &prompt}, "")
+	e, err := d.queries.WithPrompt(kit.Prompt{Text: &prompt}, "")
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ type FitFusion struct {
 	Instances          []kit.PrepareInstance `json:"instances" role:"text"`
 	Exclude            []string              `json:"exclude_instances,omitempty" role:"text" flag:"exclude-instances" as:"ids" group:"Instances" help:"leave out these instances, such as your test set: ids separated by commas, or @FILE"`
 	Repos              string                `json:"repos,omitempty" role:"clones"`
-	embed.DenseOptions `only:"model adapter max-tokens" help:"an embedder, to fit the weight of its scores too: a Hub <name>, a folder or a URL"`
+	embed.DenseOptions `only:"model adapter max-tokens query-tokens" help:"an embedder, to fit the weight of its scores too: a Hub <name>, a folder or a URL"`
 	Reranker           engine.Options `json:"reranker,omitzero" only:"model adapter max-tokens" rename:"model=reranker adapter=reranker-adapter max-tokens=reranker-max-tokens" group:"Reranking" help:"a cross-encoder, to fit the weight of its scores too: a Hub <name>, a folder or a URL"`
 	Instruction        string         `json:"instruction,omitempty" role:"text" flag:"instruction" group:"Reranking" help:"the <task> to judge functions by, for a reranker that takes one (default: the model's)"`
 	RerankTop          int            `json:"rerank_top,omitempty" flag:"rerank-top" group:"Reranking" help:"the <number> of functions for the models to score (default: 100)"`

@@ -45,7 +45,7 @@ func (o *fitFusionOptions) Request(ctx context.Context, call *kit.Call) (kit.Spe
 	}
 	if strings.EqualFold(spec.Model.Model, "none") {
 		spec.Model = engine.Options{}
-		if err := call.Refuse("describes a model; give --model", "adapter", "max-tokens"); err != nil {
+		if err := call.Refuse("describes a model; give --model", "adapter", "max-tokens", "query-tokens"); err != nil {
 			return nil, err
 		}
 	}

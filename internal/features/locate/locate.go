@@ -206,7 +206,9 @@ func (l *locator) chat() (_ *kit.Chats, err error) {
 
 func (l *locator) models() (models []kit.Model) {
 	if l.dense != nil {
-		models = append(models, l.dense.Model)
+		if models = append(models, l.dense.Model); l.dense.queries != l.dense.Embedder {
+			models = append(models, l.dense.queries.Model)
+		}
 	}
 	if l.cross != nil {
 		models = append(models, l.cross.Model)

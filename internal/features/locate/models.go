@@ -80,6 +80,8 @@ func (o *options) chooseEmbedder(call *kit.Call, refused bool) error {
 		return o.useRecordedModel(call)
 	case o.uses(needsEmbedder):
 		spec.Model.Model = cmp.Or(spec.Model.Model, spec.Model.Adapter, flags.DefaultEmbedder)
+	case spec.Model.Model == "":
+		return call.Refuse("describes an embedder; give --model", "query-tokens")
 	}
 	return nil
 }
