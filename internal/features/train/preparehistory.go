@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"batchd/data/instances"
 	"batchd/data/snapshot"
@@ -171,6 +172,8 @@ func (p *preparer) labelCommits(ctx context.Context, miner *labels.Miner, rows [
 		r.TruthInstance, r.Issue, r.TestPatch, r.Commit.Message = kit.TruthInstance{ID: l.ID, Repo: l.Repo, Revision: l.BaseCommit, Patch: l.Patch}, l.Problem, l.TestPatch, ""
 		if r.Fixes = p.fixes.Match(l.Patch); r.Fixes != "" {
 			errs[i] = labels.Skip("that fix an instance of the benchmark")
+		} else if p.Mode == instancesMode && l.Err == nil && !utf8.ValidString(l.Patch+l.TestPatch) {
+			errs[i] = labels.Skip("whose patch is not Unicode") // a row cannot hold it, and a mended one would not apply
 		} else {
 			r.Passages, errs[i] = l.Passages, l.Err
 		}
